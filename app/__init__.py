@@ -18,11 +18,12 @@ if TYPE_CHECKING:
     from evreel.core.time import TimeRange
     from evreel.footage.episodes import ListedEpisode
     from evreel.footage.service import Exported
-    from evreel.formats.arrays.memory import Recording
+    from evreel.formats.arrays.memory import ArrayRecording
     from evreel.reconstruct.engine import Engine, EngineOptions, Frame, Request, Stream
     from evreel.store.model import Gap, Span
 
 __all__ = [
+    "ArrayRecording",
     "Engine",
     "EngineOptions",
     "Events",
@@ -33,7 +34,6 @@ __all__ = [
     "Gap",
     "Keyframe",
     "ListedEpisode",
-    "Recording",
     "Request",
     "Span",
     "Stream",

@@ -19,11 +19,11 @@ from evreel.core.units import parse_duration
 from evreel.footage import times
 from evreel.footage.episodes import ListedEpisode
 from evreel.footage.local import LocalFootage
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.service import Exported, FootageService
 from evreel.footage.time_list import choose
-from evreel.formats.arrays.memory import Recording
+from evreel.formats.arrays.memory import ArrayRecording
 from evreel.formats.options import NO_FRAMES, ReadOptions
 from evreel.reconstruct.engine import Engine, EngineOptions, Frame
 from evreel.reconstruct.engine import Request as Request
@@ -133,7 +133,7 @@ class Footage:
     ) -> list[TimeRange]:
         """List when something moved. `region` is left, top, width and height, or text as for --region."""
         text = region if isinstance(region, str) else " ".join(map(str, region or ()))
-        area = Region() if region is None else Region.parse(text)
+        area = MotionRegion() if region is None else MotionRegion.parse(text)
         return self._service.motion(camera, self._range(camera, start, end, last), area)
 
     def frames(
@@ -217,7 +217,7 @@ class Footage:
         return start
 
 
-class Reading(TypedDict, total=False):
+class ReadArguments(TypedDict, total=False):
     """What a recording's file does not say. Each is as the command line's option of that name."""
 
     size: tuple[int, int] | str
@@ -240,7 +240,7 @@ def recording(
     frame_times: ArrayLike | None = None,
     time_unit: str | None = None,
     columns: str | None = None,
-) -> Recording:
+) -> ArrayRecording:
     """Make a recording of arrays, for `reconstruct_frames` and `reconstruct_file`.
 
     Give `t`, `x`, `y` and `p`, or else `events`: a structured array, as dv-processing, tonic and faery have,
@@ -250,11 +250,11 @@ def recording(
         raise EvreelError("Give both `frames` and `frame_times`, or neither.")
     given = {"events": events, "t": t, "x": x, "y": y, "p": p, "frames": frames, "frame_times": frame_times}
     options = ReadOptions.parse(_size(size), time_unit, columns, None, True)
-    return Recording({name: array for name, array in given.items() if array is not None}, options)
+    return ArrayRecording({name: array for name, array in given.items() if array is not None}, options)
 
 
 def reconstruct_frames(
-    source: FileName | Recording,
+    source: FileName | ArrayRecording,
     *,
     start: Time | None = None,
     end: Time | None = None,
@@ -264,7 +264,7 @@ def reconstruct_frames(
     fps: Rate | None = None,
     engine: EngineChoice | Engine | None = None,
     exposure: Duration | None = None,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadArguments],
 ) -> Iterator[Frame]:
     """Yield the frames of a recording, with no server: `fps` a second, or one for each time in `at`."""
     from evreel.footage import reconstruction
@@ -275,7 +275,7 @@ def reconstruct_frames(
 
 
 def reconstruct_file(
-    source: FileName | Recording,
+    source: FileName | ArrayRecording,
     out: FileName,
     *,
     start: Time | None = None,
@@ -289,7 +289,7 @@ def reconstruct_file(
     slow: Rate = 1,
     clock: bool = False,
     doubt: bool = False,
-    **reading: Unpack[Reading],
+    **reading: Unpack[ReadArguments],
 ) -> int:
     """Write a recording as an .mp4 or a folder of PNGs, as `evreel reconstruct` does. Counts the frames."""
     from evreel.footage import reconstruction
@@ -318,12 +318,12 @@ def to_datetime(t_us: int, tz: Zone = None) -> datetime:
 
 
 def _open(
-    source: FileName | Recording, keyframe_every: Duration | None, reading: Reading, tz: Zone
+    source: FileName | ArrayRecording, keyframe_every: Duration | None, reading: ReadArguments, tz: Zone
 ) -> "Source":
     from evreel.capture.sources.file import FileSource  # slow to import
     from evreel.capture.sources.opening import open_source
 
-    if unknown := reading.keys() - Reading.__annotations__:
+    if unknown := reading.keys() - ReadArguments.__annotations__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     every_us = parse_duration(every) if (every := _duration(keyframe_every)) else None
     start_us = None if (start := reading.get("starts_at")) is None else to_us(start, tz)
@@ -332,16 +332,17 @@ def _open(
     size, time_unit, columns = _size(reading.get("size")), reading.get("time_unit"), reading.get("columns")
     options = ReadOptions.parse(size, time_unit, columns, start_us, has_frames)
     opened: Source
-    if isinstance(source, Recording):
+    if isinstance(source, ArrayRecording):
         opened = FileSource(source.with_options(options), every_us)
     elif isinstance(source, str | os.PathLike):
         opened = open_source(os.fspath(source), keyframe_every_us=every_us, reading=options)
     else:
         raise EvreelError("The source is not a path.", "Make arrays a recording with evreel.recording(...).")
     if rig or (frames_from and has_frames):
-        from evreel.pairing import aligned  # needs PyAV
+        from evreel.capture.sources.frames.opening import aligned  # needs PyAV
+        from evreel.reconstruct.rig.calibration import calibrate
 
-        return aligned(opened, (has_frames and frames_from) or None, rig, every_us)
+        return aligned(opened, (has_frames and frames_from) or None, rig, every_us, calibrate)
     return opened
 
 

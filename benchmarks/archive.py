@@ -18,7 +18,7 @@ from evreel.cli.tables import print_table
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage.client import Client
 from evreel.footage.listing import answer
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.server.subprocesses import ServerSubprocess
 from evreel.store.archive import Archive
 from evreel.store.index.activity import STEPS_S
@@ -41,7 +41,7 @@ def measure(data: Path, month_s: int, whole_s: int) -> dict[str, str]:
             "An hour's spans and gaps, 4 cameras": lambda: answer(archive, None, hour, None),
             "An hour's spans, 4 cameras, over HTTP": fetching("footage", *HOUR_S),
             "An hour's clips, 1 camera": lambda: archive.clips("gate", hour),
-            "An hour's motion, 1 camera": lambda: answer(archive, "gate", hour, None, Region()),
+            "An hour's motion, 1 camera": lambda: answer(archive, "gate", hour, None, MotionRegion()),
             "The first month's timeline, 4 cameras, over HTTP": fetching(
                 "timeline", START_S, START_S + month_s
             ),

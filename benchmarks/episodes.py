@@ -29,7 +29,7 @@ from evreel.formats.opening import open_recording
 from evreel.formats.video import video_info
 from evreel.server.episodes.tracker import Tracker
 from evreel.server.subprocesses import ServerSubprocess
-from evreel.store.files.episodes import Episode, episodes_in, keep
+from evreel.store.episodes import Episode, episodes_in, keep
 from evreel.store.files.log import Record
 from evreel.store.files.zones import Box
 from evreel.store.writer import Arrival, open_store

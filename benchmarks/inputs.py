@@ -13,13 +13,12 @@ import evreel
 from evreel.capture.sources.keyframes import is_due
 from evreel.capture.sources.source import part_of
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch
+from evreel.core.recording import Batch, BatchRecording
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
 from evreel.formats.video import encode_video
 from evreel.store.writer import open_store
 from evreel.train.data.take import Take
-from evreel.train.evaluation.trial import Replay
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.long_archive import CLIP_S, START_S, extend
@@ -65,7 +64,7 @@ def scene_file(recordings: Path, scene: str, seconds: int, sensor: Sensor = DAVI
     if not path.exists():
         reader = Aedat4Reader(recordings / f"{SCENES[scene]}.aedat4")
         batches = to_and_fro(tiled(Take.of(reader.sensor, reader), sensor), seconds * SECOND)
-        write_aedat4(path, Replay(sensor, True, batches))
+        write_aedat4(path, BatchRecording(sensor, lambda: batches))
     return path
 
 

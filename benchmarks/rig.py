@@ -25,22 +25,21 @@ from meter import EVREEL, cost_of
 
 from evreel.capture.simulator.camera import FrameModel
 from evreel.capture.simulator.pair import Mount
+from evreel.capture.sources.frames.opening import aligned, for_calibration
 from evreel.capture.sources.opening import open_source
 from evreel.capture.sources.video import Simulation, VideoSource
 from evreel.cli.tables import print_table
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, Keyframe
+from evreel.core.recording import Batch, BatchRecording, Keyframe
 from evreel.core.rig import pixel_grid
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import write_aedat4
 from evreel.formats.batches import shifted
 from evreel.formats.rig import write_rig
 from evreel.formats.video import read_video
-from evreel.pairing import aligned, calibrated
 from evreel.reconstruct.engine import EngineOptions
 from evreel.reconstruct.registry import load_engine
 from evreel.reconstruct.rendering import render
-from evreel.reconstruct.rig.alignment import Replayed
 from evreel.reconstruct.rig.calibration import UndeterminedError, calibrate
 from evreel.reconstruct.rig.changes import remap
 from evreel.reconstruct.rig.view import View
@@ -78,7 +77,7 @@ def filmed(video: Path, simulation: Simulation, duration_us: int) -> PairFiles:
 
 def psnr_db(pair: PairFiles, rig_file: Path) -> float:
     """Between keyframes a second apart, where the true rig's video is. Each frame's gain is matched first."""
-    source = aligned(open_source(str(pair.events)), pair.frames, rig_file, SECOND)
+    source = aligned(open_source(str(pair.events)), pair.frames, rig_file, SECOND, calibrate)
     rig, truths = source.frame_camera.rig, [each for each in read_video(pair.frames) if each[0] % SECOND]
     times = np.array([source.period.start_us + t_us + rig.delay_us for t_us, _ in truths])
     view, grid = View(rig, rig.frame_size), pixel_grid(rig.frame_size).astype(np.float32)
@@ -119,7 +118,7 @@ def real_events(recordings: Path, turns: int) -> list[str]:
         played.append(shifted(Batch(period, events, late), turn * period.duration_us))
         events = replace(events, x=events.y, y=side - 1 - events.x)
     try:
-        return errors(calibrate(Replayed(rig.sensor, lambda: iter(played)))[0], rig)
+        return errors(calibrate(BatchRecording(rig.sensor, lambda: played))[0], rig)
     except UndeterminedError:
         return ["declined", "", ""]
 
@@ -131,7 +130,7 @@ def quality(videos: list[Path], recordings: Path) -> None:
         perfect_db = psnr_db(perfect, perfect.rig_file)
         for name, simulation in CASES.items():
             pair = filmed(video, simulation, 5 * SECOND + 100_000)
-            found, _ = calibrated(open_source(str(pair.events)), str(pair.frames))
+            found, _ = calibrate(for_calibration(open_source(str(pair.events)), str(pair.frames)))
             write_rig(rig_file := pair.rig_file.with_name("found.json"), found)
             lost_db = perfect_db - psnr_db(pair, rig_file)
             rows.append(
@@ -152,7 +151,7 @@ def street(video: Path) -> tuple[PairFiles, Path, Path]:
     if not stream.exists():
         source = open_source(str(pair.events))
         turns = (shifted(batch, turn * LOOP_S * SECOND) for turn in range(TURNS) for batch in source)
-        write_aedat4(events, Replayed(source.sensor, lambda: turns))
+        write_aedat4(events, BatchRecording(source.sensor, lambda: turns))
         write_stream(stream, (image for _, image in read_video(pair.frames)), 30, 60)
     return pair, events, stream
 

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
@@ -17,6 +18,18 @@ _BIAS = re.compile(r"\s*(\w+)\s*=\s*([0-7])\s*,\s*([0-9]{1,3})(?:\s+|$)")
 
 Bias = tuple[str, int, int]
 """A name, a coarse value and a fine value."""
+
+
+@dataclass(frozen=True, slots=True)
+class CameraSettings:
+    """A camera's settings. None leaves a setting as the driver has it."""
+
+    exposure_us: int | None = None
+    """Automatic if None."""
+    contrast_threshold: int | None = None
+    biases: tuple[Bias, ...] = ()
+    noise_filter_us: int | None = None
+    refractory_us: int | None = None
 
 
 def parse_exposure(text: str) -> int | None:

@@ -1,6 +1,6 @@
 """What a camera produces, as it flows from a source through the wire and the archive to an engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -59,6 +59,18 @@ class Recording(Protocol):
 
     def __iter__(self) -> Iterator[Batch]:
         """Batches of bounded size, each starting where the one before it ends."""
+
+
+@dataclass(frozen=True, eq=False)
+class BatchRecording:
+    """A `Recording` whose batches a function gives, each time that it is played."""
+
+    sensor: Sensor
+    batches: Callable[[], Iterable[Batch]]
+    has_frames: bool = True
+
+    def __iter__(self) -> Iterator[Batch]:
+        return iter(self.batches())
 
 
 def size_of(image: NDArray[Any]) -> Sensor:

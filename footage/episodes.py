@@ -1,27 +1,17 @@
-"""Lists episodes, and makes their thumbnails from the footage itself, so that none outlives it."""
+"""Lists and finds episodes."""
 
-import io
 import re
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING
 
-from evreel.core.recording import Image
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import TimeRange
 from evreel.footage.listing import Listed, NoFootageError, TooLargeError, camera_names, listed_fields
-from evreel.footage.options import RenderOptions
 from evreel.footage.times import Zone
-from evreel.reconstruct.engine import EngineOptions
 from evreel.store.archive import Archive
-from evreel.store.files.episodes import MAX_EPISODE_US, Episode, episodes_in, first_start_us
+from evreel.store.episodes import MAX_EPISODE_US, Episode, episodes_in, first_start_us
 from evreel.store.files.zones import Box
 
-if TYPE_CHECKING:
-    from evreel.formats.join import Excerpt
-
 MAX_EPISODES = 20_000
-_THUMBNAIL_SIZE = 640, 480
 
 
 @dataclass(frozen=True)
@@ -68,30 +58,3 @@ def find_episode(archive: Archive, episode_id: str) -> tuple[str, Episode]:
                 if episode.id == episode_id:
                     return camera, episode
     raise NoFootageError(f"There is no episode {episode_id!r}. Its footage may have been deleted.")
-
-
-def thumbnail(archive: Archive, camera: str, t_us: int) -> bytes:
-    """Return a JPEG of an instant: from the video or, until that is rendered, by the quickest engine."""
-    from evreel.footage.export.finder import Finder  # codecs are slow to import
-    from evreel.footage.export.shots import stored_shots
-
-    shots = stored_shots(archive, camera, TimeRange(t_us, t_us + SECOND // 5))
-    if shots and shots[0].excerpt:
-        return _first_frame(shots[0].excerpt)
-    found = Finder(archive, camera, RenderOptions(engine=EngineOptions("bridge"))).still(t_us)
-    return _small_jpeg(next(found.parts[0].frames()).image)
-
-
-@lru_cache(256)
-def _first_frame(excerpt: "Excerpt") -> bytes:
-    """A clip's name changes with its content, so what is remembered here cannot be stale."""
-    return _small_jpeg(next(excerpt.images()))
-
-
-def _small_jpeg(image: Image) -> bytes:
-    import PIL.Image
-
-    picture = PIL.Image.fromarray(image)
-    picture.thumbnail(_THUMBNAIL_SIZE)
-    picture.save(file := io.BytesIO(), "jpeg", quality=85)
-    return file.getvalue()

@@ -6,9 +6,10 @@ from unicodedata import normalize
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
-from evreel.footage.motion import Region, episodes
+from evreel.footage.motion import MotionRegion, episodes
 from evreel.footage.times import Zone, format_range, format_time, iso_time
-from evreel.store.archive import Archive, no_such_camera
+from evreel.store.archive import Archive
+from evreel.store.index.cameras import no_such_camera
 from evreel.store.model import DELETED, DELETED_FOR_ROOM, ERASED, QUEUED, Gap, Span, Thrifty
 
 _HOUR_US = 3600 * SECOND
@@ -70,7 +71,7 @@ class Listing:
 
 
 def answer(
-    archive: Archive, camera: str | None, period: TimeRange, zone: Zone, motion_in: Region | None = None
+    archive: Archive, camera: str | None, period: TimeRange, zone: Zone, motion_in: MotionRegion | None = None
 ) -> Listing:
     camera, when = any_camera(archive, camera), format_range(period, zone)
     if motion_in is None:
@@ -102,7 +103,7 @@ def list_gaps(archive: Archive, camera: str | None, period: TimeRange, zone: Zon
 
 
 def list_motion(
-    archive: Archive, camera: str | None, period: TimeRange, zone: Zone, region: Region
+    archive: Archive, camera: str | None, period: TimeRange, zone: Zone, region: MotionRegion
 ) -> list[Listed]:
     return [
         Listed(*listed_fields(name, episode, zone))

@@ -11,7 +11,7 @@ from evreel.core.recording import Keyframe
 from evreel.core.time import TimeRange
 from evreel.footage.episodes import ListedEpisode, list_episodes
 from evreel.footage.listing import Listing, answer, any_camera, camera_names, one_camera
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
 from evreel.footage.service import Exported, FootageService, When, warn
@@ -53,7 +53,9 @@ class LocalFootage(FootageService):
         (alone := copy(self)).archive = self.archive.of_run(run)
         return alone
 
-    def query(self, camera: str | None, period: TimeRange, zone: Zone, motion_in: Region | None) -> Listing:
+    def query(
+        self, camera: str | None, period: TimeRange, zone: Zone, motion_in: MotionRegion | None
+    ) -> Listing:
         return answer(self.archive, camera, period, zone, motion_in)
 
     def episodes(

@@ -12,16 +12,17 @@ from evreel.core.events import Sensor
 from evreel.core.motion import GRID
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
-from evreel.store.archive import Archive, camera_id_of
+from evreel.store.archive import Archive
 from evreel.store.files.zones import Box
 from evreel.store.index import activity
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.model import StoredRun
 
 _LENGTH = re.compile(r"(\d{1,5}(?:\.\d{1,20})?)(%?)")
 
 
 @dataclass(frozen=True)
-class Region:
+class MotionRegion:
     """A rectangle. Each length is text: a number of pixels, or a share of the picture such as `50%`."""
 
     left: str = "0"
@@ -53,7 +54,7 @@ class Region:
 
     def cells(self, db: Connection, camera_id: int) -> int:
         """The cells of the motion grid that it touches, on the camera's newest sensor."""
-        if self == Region() or not (run := StoredRun.newest(db, camera_id)):
+        if self == MotionRegion() or not (run := StoredRun.newest(db, camera_id)):
             return activity.ALL_CELLS
         width, height = run.sensor.width, run.sensor.height
         columns, rows = _touched(self.left, self.width, width), _touched(self.top, self.height, height)
@@ -62,14 +63,14 @@ class Region:
         return sum(1 << (GRID * row + column) for row in rows for column in columns)
 
 
-def episodes(archive: Archive, camera: str, within: TimeRange, region: Region) -> list[TimeRange]:
+def episodes(archive: Archive, camera: str, within: TimeRange, region: MotionRegion) -> list[TimeRange]:
     """The times at which something moved, whether or not they have been rendered."""
     with archive.snapshot() as db:
         camera_id = camera_id_of(db, camera)
         return list(activity.episodes(db, camera_id, within, region.cells(db, camera_id)))
 
 
-def moving_time_us(archive: Archive, camera: str, within: TimeRange, region: Region) -> int:
+def moving_time_us(archive: Archive, camera: str, within: TimeRange, region: MotionRegion) -> int:
     """About how much of the range has motion, to which the cost of `episodes` is proportional."""
     with archive.snapshot() as db:
         camera_id = camera_id_of(db, camera)
@@ -77,7 +78,7 @@ def moving_time_us(archive: Archive, camera: str, within: TimeRange, region: Reg
 
 
 def next_episode(
-    archive: Archive, camera: str, t_us: int, region: Region, forwards: bool
+    archive: Archive, camera: str, t_us: int, region: MotionRegion, forwards: bool
 ) -> TimeRange | None:
     """The first motion after an instant or the last before it, cut at the instant and to about an hour."""
     side = TimeRange(t_us, ALL_TIME.end_us) if forwards else TimeRange(ALL_TIME.start_us, t_us)

@@ -7,8 +7,9 @@ from urllib.parse import urlencode
 from evreel.core.time import TimeRange
 from evreel.footage.export.shots import excerpt_of, frame_count
 from evreel.footage.listing import NoFootageError
-from evreel.store.archive import Archive, camera_id_of
+from evreel.store.archive import Archive
 from evreel.store.index import activity
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.model import MAX_CLIP_US, Clip
 
 

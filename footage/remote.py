@@ -18,7 +18,7 @@ from evreel.core.time import TimeRange
 from evreel.footage.client import Client
 from evreel.footage.episodes import ListedEpisode
 from evreel.footage.listing import Listing
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
 from evreel.footage.service import Exported, FootageService, When, warn
@@ -74,7 +74,9 @@ class RemoteFootage(FootageService):
         (alone := copy(self))._run = run
         return alone
 
-    def query(self, camera: str | None, period: TimeRange, zone: Zone, motion_in: Region | None) -> Listing:
+    def query(
+        self, camera: str | None, period: TimeRange, zone: Zone, motion_in: MotionRegion | None
+    ) -> Listing:
         return self._as(
             Listing, self.client.get("query", **_where(camera, period, zone), region=motion_in, run=self._run)
         )

@@ -16,7 +16,7 @@ from evreel.core.recording import Keyframe
 from evreel.core.time import TimeRange
 from evreel.footage.episodes import ListedEpisode
 from evreel.footage.listing import Listing, the_only
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import STILLS, Output
 from evreel.footage.times import BEFORE_1973, Time, Zone, on_own_clock, parse_range, parse_time
@@ -125,7 +125,9 @@ class FootageService(ABC):
         """Return the same service for one run alone, by its id or the start of that. None is for all."""
 
     @abstractmethod
-    def query(self, camera: str | None, period: TimeRange, zone: Zone, motion_in: Region | None) -> Listing:
+    def query(
+        self, camera: str | None, period: TimeRange, zone: Zone, motion_in: MotionRegion | None
+    ) -> Listing:
         """List the spans and gaps or, given a region, the motion in it."""
 
     @abstractmethod
@@ -146,7 +148,7 @@ class FootageService(ABC):
     ) -> list[ListedEpisode]:
         """List the episodes that overlap the range, whole and by their start."""
 
-    def motion(self, camera: str | None, period: TimeRange, region: Region) -> list[TimeRange]:
+    def motion(self, camera: str | None, period: TimeRange, region: MotionRegion) -> list[TimeRange]:
         """List the times at which something moved before one camera."""
         found = self.query(the_only(self.cameras()) if camera is None else camera, period, None, region)
         return [TimeRange(episode.start_us, episode.end_us) for episode in found.episodes]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from evreel.core.ranges import bridged, intersection, union, without
 from evreel.core.time import TimeRange
 from evreel.store import pulls
-from evreel.store.archive import Archive, camera_id_of
+from evreel.store.archive import Archive
 from evreel.store.index import thrift
+from evreel.store.index.cameras import camera_id_of
 
 
 @dataclass(frozen=True)

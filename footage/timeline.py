@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from evreel.core.ranges import ALL_TIME, bridged, hull
 from evreel.core.time import TimeRange
 from evreel.footage.listing import camera_names
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.thrift import thrifty_time
-from evreel.store.archive import Archive, camera_id_of
+from evreel.store.archive import Archive
 from evreel.store.index import activity
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.model import Gap
 
 
@@ -40,7 +41,9 @@ class Timeline:
     lanes: list[Lane]
 
 
-def timeline(archive: Archive, camera: str | None, period: TimeRange, bins: int, region: Region) -> Timeline:
+def timeline(
+    archive: Archive, camera: str | None, period: TimeRange, bins: int, region: MotionRegion
+) -> Timeline:
     """Summarise the range in about `bins` steps. An open end reaches as far as the footage does."""
     if period.start_us == ALL_TIME.start_us or period.end_us == ALL_TIME.end_us:
         whole = hull([found.period for found in archive.cameras() if found.period] or [TimeRange(0, 1)])

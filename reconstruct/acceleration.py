@@ -45,7 +45,7 @@ def _for_any_batch(compiled: Callable[..., _Result]) -> Callable[..., _Result]:
     return call
 
 
-class Replayed:
+class GraphedStep:
     """Runs `step` as a CUDA graph, for one whose kernels take less time to run than to launch.
 
     The first call with each set of shapes is a plain one, and the second is recorded. So `step` must read

@@ -25,14 +25,14 @@ from evreel.server.change_requests import (
 )
 from evreel.server.settings import rendering
 from evreel.store import pulls
-from evreel.store.archive import camera_id_of
 from evreel.store.device_settings import change_settings
+from evreel.store.edits import erase, rename
 from evreel.store.files import protection
 from evreel.store.files.rigs import set_rig
 from evreel.store.files.zones import set_watch
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.jobs import queue, rerender
 from evreel.store.model import Rendering
-from evreel.store.upkeep import erase, rename
 from evreel.store.writer import Store
 
 

@@ -25,12 +25,12 @@ from evreel.server.render.job import LoadError
 from evreel.server.render.placement import LocalPlacement, Placement
 from evreel.server.render.rig_keeper import RigKeeper
 from evreel.server.render.scheduler import Scheduler
-from evreel.server.settings import ServerSettings, model_of, options_of
+from evreel.server.settings import ServerSettings
 from evreel.server.upkeep import Upkeep, cut_video
-from evreel.store.archive import index_error
 from evreel.store.files.lock import set_read_group
 from evreel.store.files.renamed import present_names
 from evreel.store.files.space import require_room
+from evreel.store.index.reading import index_error
 from evreel.store.jobs import plan
 from evreel.store.jobs.queue import Queue
 from evreel.store.status import Pace, ServerReport, write_report
@@ -194,7 +194,7 @@ class _Server:
         settings, paces = self._settings, {}
         for camera in self._store.archive.camera_names():
             how = settings.rendering_of(camera)
-            paces[camera] = Pace(how.engine, str(how.fps), self._scheduler.speed_of(camera, model_of(how)))
+            paces[camera] = Pace(how.engine.name, str(how.fps), self._scheduler.speed_of(camera, how.engine))
         self.health.alarms = self._upkeep.alarms()
         report = ServerReport(
             self.health.problem(),
@@ -221,4 +221,4 @@ def _placement(settings: ServerSettings) -> Placement:
         return LocalPlacement(settings.workers)
     from evreel.server.render.cluster import RayPlacement
 
-    return RayPlacement(settings.ray, settings.workers, [options_of(model) for model in settings.models])
+    return RayPlacement(settings.ray, settings.workers, settings.models)

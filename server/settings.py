@@ -1,17 +1,16 @@
 """What a server is told to do."""
 
-import json
 import re
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Self, TypeVar
 
+from evreel.core.engine_options import parse_changes
 from evreel.core.errors import EvreelError
 from evreel.core.units import parse_age, parse_fps, parse_size
-from evreel.reconstruct.engine import EngineOptions, parse_changes
+from evreel.reconstruct.engine import EngineOptions
 from evreel.reconstruct.registry import kind_of
-from evreel.store.jobs.fair_queue import Model
 from evreel.store.model import Rendering
 from evreel.store.status import KINDS, CameraLimits, Limit, Limits
 
@@ -66,12 +65,12 @@ class ServerSettings:
     def engines(self) -> dict[str | None, EngineOptions]:
         """Each camera's engine, and under None that of all others."""
         renderings = [(None, self.default), *self.by_camera.items()]
-        return {camera: options_of(model_of(how)) for camera, how in renderings}
+        return {camera: how.engine for camera, how in renderings}
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[EngineOptions]:
         """The models that cameras use: each once, and the default first."""
-        return list(dict.fromkeys(map(model_of, [self.default, *self.by_camera.values()])))
+        return list(dict.fromkeys(self.engines.values()))
 
 
 def rendering(options: EngineOptions, fps: Fraction) -> Rendering:
@@ -79,10 +78,7 @@ def rendering(options: EngineOptions, fps: Fraction) -> Rendering:
     kind = kind_of(options.name)
     if kind.settings is not None:
         options.refuse_settings_but(kind.settings.split())
-    given = {
-        key: value for key, value in vars(with_absolute_paths(options)).items() if value and key != "name"
-    }
-    return Rendering(options.name, fps, kind.warm_up_us, json.dumps(given, sort_keys=True))
+    return Rendering(EngineOptions.from_stored(*with_absolute_paths(options).stored), fps, kind.warm_up_us)
 
 
 def with_absolute_paths(options: EngineOptions) -> EngineOptions:
@@ -92,14 +88,6 @@ def with_absolute_paths(options: EngineOptions) -> EngineOptions:
         return str(path.absolute()) if name and (path := Path(name).expanduser()).exists() else name
 
     return replace(options, weights=absolute(options.weights), base=absolute(options.base))
-
-
-def model_of(how: Rendering) -> Model:
-    return how.engine, how.options
-
-
-def options_of(model: Model) -> EngineOptions:
-    return EngineOptions(model[0], **json.loads(model[1]))
 
 
 def renderings_by_camera(

@@ -10,9 +10,9 @@ from pathlib import Path
 from evreel.core.time import TimeRange
 from evreel.formats.video import encode_video, read_video, video_info
 from evreel.server.settings import ServerSettings
+from evreel.store.edits import erase
 from evreel.store.jobs import rerender
 from evreel.store.jobs.queue import Queue
-from evreel.store.upkeep import erase
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import Store
 

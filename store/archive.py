@@ -11,19 +11,17 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.ranges import ALL_TIME, merged
 from evreel.core.time import TimeRange
 from evreel.store.files.erased import erased_time, erasures
 from evreel.store.index import thrift
+from evreel.store.index.cameras import camera_id_of, names_of_cameras, run_named
 from evreel.store.index.gaps import gaps_in, known_time
 from evreel.store.index.overlaps import Stack, overlaps_in, shown_parts
-from evreel.store.index.ranges import extent_of, newest_us, ranges_in, runs_in
+from evreel.store.index.ranges import clips_in, extent_of, newest_us, ranges_in, runs_in
 from evreel.store.index.reading import IndexReader, counter, failures_of, queue_of
-from evreel.store.index.reading import index_error as index_error
 from evreel.store.model import (
-    MAX_CLIP_US,
     Camera,
     Clip,
     Failure,
@@ -145,7 +143,7 @@ class Archive(IndexReader):
         from evreel.store.status import read_status  # slow to import, and a query does not need it
 
         with self.snapshot() as db:
-            scopes = (_Scope(name, camera_id_of(db, name)) for name in _names(db))
+            scopes = (_Scope(name, camera_id_of(db, name)) for name in names_of_cameras(db))
             overlaps = {scope.camera: self._overlaps(db, scope, ALL_TIME) for scope in scopes}
             return read_status(db, self.folder, overlaps)
 
@@ -165,7 +163,8 @@ class Archive(IndexReader):
     def _scopes(self, db: sqlite3.Connection, camera: str | None) -> list[_Scope]:
         if self.run is None:
             return [
-                _Scope(name, camera_id_of(db, name)) for name in (_names(db) if camera is None else [camera])
+                _Scope(name, camera_id_of(db, name))
+                for name in (names_of_cameras(db) if camera is None else [camera])
             ]
         run = run_named(db, camera, self.run)
         return [_Scope(run.camera, run.camera_id, run.id, run.name)]
@@ -224,46 +223,6 @@ def _clip(camera: str, root: Path, shown: TimeRange, row: sqlite3.Row) -> Clip:
     return Clip(
         camera, root, path, period, shown, _sensor(width, height), _rate(fps), engine, weights, keyframe_times
     )
-
-
-def clips_in(
-    db: sqlite3.Connection, camera_id: int, within: TimeRange, run_id: int | None = None
-) -> list[sqlite3.Row]:
-    """Return a camera's clips that overlap the range, each after those of its run that it would hide."""
-    return db.execute(
-        "SELECT start_us, clips.end_us, frames, path, width, height, fps, engine, weights, keyframes,"
-        " clips.id, run_id, clips.camera_id, bytes FROM clips JOIN runs ON runs.id = run_id"
-        " WHERE clips.camera_id = ?1 AND coalesce(run_id = ?5, true)"
-        " AND start_us > ?2 - ?4 AND start_us < ?3 AND clips.end_us > ?2 ORDER BY +run_id, queued_us",
-        [camera_id, within.start_us, within.end_us, MAX_CLIP_US, run_id],
-    ).fetchall()
-
-
-def camera_id_of(db: sqlite3.Connection, camera: str) -> int:
-    if row := db.execute("SELECT id FROM cameras WHERE name = ?", [camera]).fetchone():
-        return int(row["id"])
-    raise EvreelError(no_such_camera(camera, _names(db)))
-
-
-def no_such_camera(camera: str, names: list[str]) -> str:
-    cure = f"Choose from {', '.join(map(repr, names))}." if names else "No camera has sent anything yet."
-    return f"There is no camera called {camera!r}. {cure}"
-
-
-def run_named(db: sqlite3.Connection, camera: str | None, name: str) -> StoredRun:
-    """Return the one run whose id starts with `name`. Raises EvreelError."""
-    found = db.execute(
-        "SELECT id FROM runs WHERE coalesce(camera_id = ?, true) AND instr(name, ?) = 1 LIMIT 2",
-        [None if camera is None else camera_id_of(db, camera), name.strip().lower()],
-    ).fetchall()
-    if len(found) != 1:
-        cause = "More than one run's id starts" if found else "No run's id starts"
-        raise EvreelError(f"{cause} with {name!r}. `evreel query --runs` lists them.")
-    return StoredRun.load(db, found[0]["id"])
-
-
-def _names(db: sqlite3.Connection) -> list[str]:
-    return [row["name"] for row in db.execute("SELECT name FROM cameras ORDER BY name")]
 
 
 def _any_within(ascending: list[TimeRange], period: TimeRange) -> bool:

@@ -6,6 +6,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.events import Sensor
 from evreel.core.time import SECOND, TimeRange, Times, frame_times
 
@@ -29,6 +30,9 @@ UNPLANNED_OF_RERENDER = (
 )
 """A query for the parts of one rerender that have yet to be cut into jobs."""
 
+Second = tuple[int, int, int, int, int, int | None, int | None]
+"""A row of the table `activity`, from `start_s` onwards."""
+
 
 def period_of(row: sqlite3.Row) -> TimeRange:
     return TimeRange(row["start_us"], row["end_us"])
@@ -36,12 +40,11 @@ def period_of(row: sqlite3.Row) -> TimeRange:
 
 @dataclass(frozen=True, slots=True)
 class Rendering:
-    """How clips are to be made. `options` is JSON that the store keeps and compares, but never reads."""
+    """How clips are to be made."""
 
-    engine: str
+    engine: EngineOptions
     fps: Fraction
     warm_up_us: int
-    options: str = "{}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,9 +13,11 @@ import msgspec
 
 from evreel.core.ranges import shifted
 from evreel.core.time import SECOND, now_us
-from evreel.store import copies
-from evreel.store.archive import Archive, index_error
-from evreel.store.files import deleted, log, trash
+from evreel.store import catalog, copies
+from evreel.store.archive import Archive
+from evreel.store.catalog import Arrival as Arrival
+from evreel.store.edits.erase import CutVideo, carry_out
+from evreel.store.files import log, trash
 from evreel.store.files.clock import ArrivalClock
 from evreel.store.files.durable import sync, write_file
 from evreel.store.files.erased import erased_time, erasures
@@ -25,13 +27,12 @@ from evreel.store.files.log import Record
 from evreel.store.files.rigs import note_second_camera
 from evreel.store.files.runs import RUN_FILE, RunFacts
 from evreel.store.files.space import require_room
-from evreel.store.index import catalog
-from evreel.store.index.catalog import Arrival as Arrival
 from evreel.store.index.connection import add_to_counter, next_stamp, open_index, transaction
-from evreel.store.index.recovery import recover
+from evreel.store.index.reading import index_error
+from evreel.store.jobs import deleted
 from evreel.store.model import StoredRun
+from evreel.store.recovery import recover
 from evreel.store.redaction import Redactor
-from evreel.store.upkeep.erase import CutVideo, carry_out
 from evreel.transport.envelope import MalformedError, seal
 from evreel.transport.protocol import Hello
 

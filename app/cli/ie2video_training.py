@@ -12,7 +12,7 @@ from evreel.cli.options import Function
 from evreel.cli.training_options import Training, training_options
 
 if TYPE_CHECKING:
-    from evreel.train.ie2video.recipe import Preset
+    from evreel.train.ie2video.recipe import ClipPreset
 
 
 def ie2video_options(function: Function) -> Function:
@@ -33,7 +33,7 @@ def ie2video_options(function: Function) -> Function:
 def run(
     engine: str,
     stages: Callable[..., None],
-    preset: "Preset[Any]",
+    preset: "ClipPreset[Any]",
     training: Training,
     dry_run: bool,
     design: dict[str, Any],

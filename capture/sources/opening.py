@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from evreel.capture.sources.camera.settings import CameraSettings
 from evreel.capture.sources.keyframes import Spacing
 from evreel.capture.sources.source import Source
+from evreel.core.capture_settings import CameraSettings
 from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND
 from evreel.formats.options import AS_STATED, ReadOptions

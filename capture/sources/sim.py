@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterator
 
 from evreel.capture.simulator.builtin import SENSOR, builtin_scene
-from evreel.capture.sources.camera.settings import CameraSettings
 from evreel.capture.sources.keyframe_trigger import Auto, KeyframeTrigger
 from evreel.capture.sources.keyframes import Spacing, when_changed
 from evreel.capture.sources.source import Pacer, Source
+from evreel.core.capture_settings import CameraSettings
 from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.transport.steady import steady_us

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterator
 
 from evreel.capture.previewer import Previewer
-from evreel.capture.sources.camera.settings import CameraSettings
 from evreel.capture.sources.keyframes import Spacing
 from evreel.capture.sources.read_ahead import read_ahead, until_a_gap
+from evreel.core.capture_settings import CameraSettings
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Batch, Keyframe

@@ -19,7 +19,7 @@ from evreel.footage.service import Exported, When
 from evreel.footage.times import format_range, iso_time
 from evreel.formats.join import join_videos
 from evreel.formats.pngs import write_pngs, write_still
-from evreel.store.files.episodes import eventful_time
+from evreel.store.episodes import eventful_time
 
 
 def export(finder: Finder, when: When, output: Output, progress: Progress) -> Exported:

@@ -19,7 +19,7 @@ _MOST_STEPS_BACK = 20
 """Time that goes back no more often than this has strays, or a clock that wraps or jumps."""
 
 
-class Recording(ArraysReader):
+class ArrayRecording(ArraysReader):
     """Integer times are microseconds, unless the options say otherwise. The arrays are not copied."""
 
     model = "Arrays"
@@ -32,10 +32,10 @@ class Recording(ArraysReader):
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._given, self.options)
 
-    def with_options(self, options: ReadOptions) -> "Recording":
+    def with_options(self, options: ReadOptions) -> "ArrayRecording":
         """Return the recording as it reads with these options on top of its own."""
         given = {name: value for name, value in vars(options).items() if value != getattr(AS_STATED, name)}
-        return Recording(self._given, replace(self.options, **given)) if given else self
+        return ArrayRecording(self._given, replace(self.options, **given)) if given else self
 
     def _stated_clock(self, facts: Mapping[str, Any]) -> FileClock | None:
         first = self._table.read(slice(0, 1))[self._order[0]]

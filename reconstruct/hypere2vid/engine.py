@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from evreel.core.recording import Image
-from evreel.reconstruct.acceleration import Replayed
+from evreel.reconstruct.acceleration import GraphedStep
 from evreel.reconstruct.devices import Precision, place
 from evreel.reconstruct.engine import EngineOptions
 from evreel.reconstruct.hypere2vid.network import NAME, Design, HyperE2Vid, State
@@ -38,7 +38,7 @@ class HyperE2VidEngine(ChainEngine):
         load_parameters(path, dict(self._network.named_parameters()))
         if placement.device.type == "cuda":
             self._network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._replayed = Replayed(self._step)
+        self._replayed = GraphedStep(self._step)
         self.weights, self.device = weights.label(), str(placement.device)
 
     def follow(self, chains: Sequence[Chain], seed: int) -> Iterable[Iterator[Image]]:

@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.utils.checkpoint import checkpoint
 
 from evreel.core.errors import EvreelError
-from evreel.reconstruct.acceleration import Replayed, compile_modules
+from evreel.reconstruct.acceleration import GraphedStep, compile_modules
 from evreel.reconstruct.ie2video.pictures import padded
 from evreel.reconstruct.ltx_events.base import Base
 from evreel.reconstruct.ltx_events.design import Design
@@ -95,7 +95,7 @@ class LtxEvents(nn.Module):
         def step(latents: Tensor, sigmas: Tensor) -> list[Tensor]:
             return [self.velocity(latents, sigmas, features)]
 
-        predict = Replayed(step) if self._is_frozen else step
+        predict = GraphedStep(step) if self._is_frozen else step
         for sigma, following in pairwise(self.base.sigmas(steps, self._grid(latents).numel())):
             (velocity,) = predict(latents, sigma * made)
             latents = latents + (following - sigma) * made * velocity

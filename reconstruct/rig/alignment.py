@@ -1,6 +1,6 @@
 """Puts a frame camera's keyframes on the event camera's pixels, so that engines know nothing of rigs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -13,7 +13,7 @@ from evreel.core.backlog import Backlog
 from evreel.core.colour import Picture, as_rgb
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, Image, Keyframe, Recording
+from evreel.core.recording import Batch, BatchRecording, Image, Keyframe, Recording
 from evreel.core.rig import FrameCamera, frame_camera_of
 from evreel.core.segment import Segment
 from evreel.core.time import TimeRange
@@ -95,18 +95,6 @@ def align(segment: Segment, view: View, before: Presenter) -> Aligned:
     return Aligned(aligned, Presenter(view, frames, found.shifts, near, exposure), found.agreement)
 
 
-@dataclass(frozen=True, eq=False)
-class Replayed:
-    """A `Recording` with keyframes, whose batches a function makes."""
-
-    sensor: Sensor
-    batches: Callable[[], Iterator[Batch]]
-    has_frames = True
-
-    def __iter__(self) -> Iterator[Batch]:
-        return self.batches()
-
-
 def retimed(recording: Recording, camera: FrameCamera) -> Recording:
     """Return the recording with its keyframes moved by the rig's delay, less any that then lie outside."""
     shift_us = camera.shift_us
@@ -122,7 +110,7 @@ def retimed(recording: Recording, camera: FrameCamera) -> Recording:
         if held and held.duration_us:
             yield backlog.take(held)
 
-    return Replayed(recording.sensor, batches) if shift_us else recording
+    return BatchRecording(recording.sensor, batches) if shift_us else recording
 
 
 def as_one_camera(recording: Recording) -> Recording:
@@ -145,7 +133,7 @@ def as_one_camera(recording: Recording) -> Recording:
             )
             yield Batch(batch.period, view.events(batch.events).inside(area), tuple(frames))
 
-    return Replayed(Sensor(*view.rows[area].shape[::-1]), batches)
+    return BatchRecording(Sensor(*view.rows[area].shape[::-1]), batches)
 
 
 def _on_sensor(keyframe: Keyframe | None, view: View) -> Keyframe | None:

@@ -9,11 +9,11 @@ import numpy as np
 
 from evreel.core.colour import as_rgb
 from evreel.core.events import Sensor
-from evreel.core.recording import Recording
+from evreel.core.recording import BatchRecording, Recording
 from evreel.core.rig import AGREEMENTS, FrameCamera, Rig, frame_camera_of
 from evreel.core.segment import Segment, segments
 from evreel.reconstruct.engine import Engine, Frame, Request, Stream
-from evreel.reconstruct.rig.alignment import Aligned, Presenter, Replayed, align, retimed
+from evreel.reconstruct.rig.alignment import Aligned, Presenter, align, retimed
 from evreel.reconstruct.rig.backdrop import OnBackdrop
 from evreel.reconstruct.rig.view import View, fitted, scaled, view_of
 
@@ -108,7 +108,7 @@ def _on_backdrop(
             picture = batch.keyframes[0].image
             break
     seen = (replace(batch, events=view.events(batch.events)) for batch in chain(opening, batches))
-    keyed = OnBackdrop(Replayed(view.sensor, lambda: seen), view.to_sensor(picture))
+    keyed = OnBackdrop(BatchRecording(view.sensor, lambda: seen), view.to_sensor(picture))
     presenter = Presenter(view, [picture])
     yield from _presented(engine, stream, schedule(segments(keyed)), lambda each: Aligned(each, presenter))
     stream.checks.clear()  # made-up keyframes are no check

@@ -15,7 +15,7 @@ from evreel.server.alerts.webhook import Webhook
 from evreel.server.settings import AlertSettings
 from evreel.server.share import Share
 from evreel.store.archive import Archive
-from evreel.store.files.episodes import Episode
+from evreel.store.episodes import Episode
 
 _PICTURE_LASTS_US = 86_400 * SECOND
 

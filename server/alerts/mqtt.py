@@ -11,7 +11,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
 from evreel.core.errors import EvreelError
-from evreel.footage.episodes import thumbnail
+from evreel.footage.export.thumbnails import thumbnail
 from evreel.server.alerts.alert import Alert
 from evreel.server.alerts.outbox import Address
 from evreel.store.archive import Archive

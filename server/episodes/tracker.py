@@ -11,9 +11,9 @@ from evreel.core.ranges import ALL_TIME, hull, shifted
 from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange
 from evreel.server.episodes.detector import Detector, Movement
-from evreel.store.files.episodes import MAX_EPISODE_US, Episode, episodes_in, first_start_us, keep
+from evreel.store.catalog import Arrival, find_run
+from evreel.store.episodes import MAX_EPISODE_US, Episode, episodes_in, first_start_us, keep
 from evreel.store.files.zones import watch_of
-from evreel.store.index.catalog import Arrival, find_run
 from evreel.store.index.chunks import headers
 from evreel.store.model import StoredRun
 from evreel.store.writer import Store

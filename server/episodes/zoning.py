@@ -5,11 +5,12 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.footage.listing import one_camera
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.server.change_requests import SetWatch
 from evreel.server.control import change
-from evreel.store.archive import Archive, camera_id_of
+from evreel.store.archive import Archive
 from evreel.store.files.zones import Watch, WatchZone, watch_of
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.model import StoredRun
 
 
@@ -37,7 +38,7 @@ def change_zones(
                 raise EvreelError(
                     f"{camera!r} has sent no footage yet, so the size of its picture is unknown."
                 )
-        zones[name] = WatchZone(name, Region.parse(region).box(run.sensor), ignore=text in ignore)
+        zones[name] = WatchZone(name, MotionRegion.parse(region).box(run.sensor), ignore=text in ignore)
     watch = Watch(tuple(zones.values()), known.sensitivity if sensitivity is None else sensitivity)
     if watch != known:
         change(data, SetWatch(camera, watch))

@@ -9,7 +9,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.time import TimeRange
 from evreel.footage.listing import any_camera, one_camera
 from evreel.footage.local import LocalFootage
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.times import Zone, parse_zone
 from evreel.server.health import Health
 
@@ -88,8 +88,8 @@ def _instant(
 
 async def _region(
     region: Annotated[str | None, text("LEFT,TOP,WIDTH,HEIGHT in pixels, or such as 0,50%,100%,50%.")] = None,
-) -> Region | None:
-    return Region.parse(region) if region else None
+) -> MotionRegion | None:
+    return MotionRegion.parse(region) if region else None
 
 
 def _one_camera(footage: TheFootage, camera: Camera) -> str:
@@ -102,6 +102,6 @@ async def _any_camera(footage: TheFootage, camera: Camera) -> str | None:
 
 Period = Annotated[TimeRange, Depends(_period)]
 Instant = Annotated[int, Depends(_instant)]
-AnyRegion = Annotated[Region | None, Depends(_region)]
+AnyRegion = Annotated[MotionRegion | None, Depends(_region)]
 OneCamera = Annotated[str, Depends(_one_camera)]
 AnyCamera = Annotated[str | None, Depends(_any_camera)]

@@ -4,11 +4,12 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
-from evreel.footage.episodes import ListedEpisode, find_episode, listed, thumbnail
+from evreel.footage.episodes import ListedEpisode, find_episode, listed
+from evreel.footage.export.thumbnails import thumbnail
 from evreel.server.change_requests import SetWatch
 from evreel.server.control import change
 from evreel.server.http.dependencies import AnyCamera, OneCamera, Period, TheFootage, TheZone, text
-from evreel.store.files.episodes import Episode
+from evreel.store.episodes import Episode
 from evreel.store.files.zones import Watch, watch_of
 
 router = APIRouter(prefix="/api", tags=["episodes"])

@@ -20,7 +20,7 @@ from evreel.footage.options import RenderOptions
 from evreel.footage.service import Exported, When
 from evreel.footage.times import to_datetime
 from evreel.formats.pngs import TIMESTAMPS
-from evreel.store.files.episodes import eventful_time
+from evreel.store.episodes import eventful_time
 
 MAX_FOOTAGE_US = 3600 * SECOND
 MAX_ENCODED_FRAMES = 10_000

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage import listing, motion
 from evreel.footage.listing import Listed, ListedGap, ListedSpan, Listing, TooLargeError
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.playlist import ListedClip, playlist
 from evreel.footage.thrift import ThriftyTime, thrifty_time
 from evreel.footage.timeline import Timeline, timeline
@@ -62,8 +62,8 @@ def list_activity(
     footage: TheFootage, camera: AnyCamera, period: Period, zone: TheZone, region: AnyRegion
 ) -> list[Listed]:
     """The times at which something moved, in the picture or in a region of it."""
-    _bound_search(footage.archive, camera, period, region or Region())
-    return listing.list_motion(footage.archive, camera, period, zone, region or Region())
+    _bound_search(footage.archive, camera, period, region or MotionRegion())
+    return listing.list_motion(footage.archive, camera, period, zone, region or MotionRegion())
 
 
 @router.get("/query")
@@ -85,7 +85,7 @@ def summarise(
     bins: Annotated[int, Query(ge=1, le=2000, description="The most bins to divide the range into.")] = 500,
 ) -> Timeline:
     """Spans, gaps, doubtful footage, event rates and motion, summarised for any length of range."""
-    return timeline(footage.archive, camera, period, bins, region or Region())
+    return timeline(footage.archive, camera, period, bins, region or MotionRegion())
 
 
 @router.get("/clips")
@@ -107,7 +107,9 @@ def find_neighbour(
 ) -> TimeRange | None:
     """The nearest video or motion on one side of an instant, cut at the instant, or null."""
     if what == "motion":
-        return motion.next_episode(footage.archive, camera, t_us, region or Region(), direction == "after")
+        return motion.next_episode(
+            footage.archive, camera, t_us, region or MotionRegion(), direction == "after"
+        )
     return listing.next_span(footage.archive, camera, t_us, direction == "after")
 
 
@@ -136,7 +138,7 @@ def pull(footage: TheFootage, camera: OneCamera, period: Period) -> ThriftyTime:
     return thrifty_time(footage.archive, camera, period)
 
 
-def _bound_search(archive: Archive, camera: str | None, period: TimeRange, region: Region) -> None:
+def _bound_search(archive: Archive, camera: str | None, period: TimeRange, region: MotionRegion) -> None:
     names = listing.camera_names(archive, camera)
     if (
         sum(motion.moving_time_us(archive, name, period, region) for name in names)

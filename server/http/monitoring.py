@@ -9,9 +9,9 @@ from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, now_us
 from evreel.server.http import metrics
 from evreel.server.http.dependencies import AllFootage, TheHealth
-from evreel.store.archive import camera_id_of
 from evreel.store.files.rigs import frame_camera_at
 from evreel.store.index import activity
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.model import StoredRun
 from evreel.store.status import CameraStatus, Status
 

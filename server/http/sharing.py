@@ -10,7 +10,8 @@ from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, hull
 from evreel.core.time import SECOND, now_us
 from evreel.core.units import parse_age
-from evreel.footage.episodes import find_episode, thumbnail
+from evreel.footage.episodes import find_episode
+from evreel.footage.export.thumbnails import thumbnail
 from evreel.footage.listing import NoFootageError, why_empty
 from evreel.footage.options import RenderOptions
 from evreel.footage.times import iso_time

@@ -4,12 +4,11 @@ import logging
 import time
 from collections.abc import Sequence
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
 from evreel.server.render.job import WrongOptionError
 from evreel.server.render.placement import Placement
 from evreel.server.render.worker_group import WorkerGroup
-from evreel.server.settings import options_of
-from evreel.store.jobs.fair_queue import Model
 from evreel.store.jobs.queue import Queue
 from evreel.store.writer import Store
 
@@ -23,7 +22,12 @@ class Scheduler:
     """The first of the `standing` models is the server's default."""
 
     def __init__(
-        self, store: Store, queue: Queue, placement: Placement, standing: Sequence[Model], lease_s: float
+        self,
+        store: Store,
+        queue: Queue,
+        placement: Placement,
+        standing: Sequence[EngineOptions],
+        lease_s: float,
     ) -> None:
         self._store, self._queue, self._placement, self._lease_s = store, queue, placement, lease_s
         self._standing = {model: self._hire(model, on_demand=False) for model in standing}
@@ -45,7 +49,7 @@ class Scheduler:
             raise default.load_error
         self._attend_to_rerenders()
 
-    def speed_of(self, camera: str, model: Model) -> float | None:
+    def speed_of(self, camera: str, model: EngineOptions) -> float | None:
         return self._standing[model].speed_of(camera)
 
     def close(self) -> None:
@@ -69,10 +73,10 @@ class Scheduler:
             except EvreelError as error:
                 self._give_up(wanted[0], error)
 
-    def _give_up(self, model: Model, error: EvreelError) -> None:
+    def _give_up(self, model: EngineOptions, error: EvreelError) -> None:
         logger.error("A rerender has failed: %s", error)
         self._queue.fail_all(model, str(error))
 
-    def _hire(self, model: Model, *, on_demand: bool) -> WorkerGroup:
-        workers = self._placement.workers(options_of(model), on_demand=on_demand)
+    def _hire(self, model: EngineOptions, *, on_demand: bool) -> WorkerGroup:
+        workers = self._placement.workers(model, on_demand=on_demand)
         return WorkerGroup(self._store, self._queue, model, workers, self._lease_s)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.time import SECOND
 from evreel.core.units import format_duration
 from evreel.footage.times import format_range
@@ -15,7 +16,6 @@ from evreel.server.render.job import LoadError, Order, Rendered
 from evreel.server.render.worker import NotBegunError, Worker
 from evreel.store.archive import Archive
 from evreel.store.files.clips import ClipFacts
-from evreel.store.jobs.fair_queue import Model
 from evreel.store.jobs.queue import Job, Queue
 from evreel.store.model import MAX_FAILURES
 from evreel.store.originals import PackedRecording, StoredRecording
@@ -52,7 +52,7 @@ class WorkerGroup:
     """
 
     def __init__(
-        self, store: Store, queue: Queue, model: Model, workers: Sequence[Worker], lease_s: float
+        self, store: Store, queue: Queue, model: EngineOptions, workers: Sequence[Worker], lease_s: float
     ) -> None:
         self.model = model
         self.has_loaded = False
@@ -75,7 +75,7 @@ class WorkerGroup:
         ready = [slot for slot in self._slots if slot.job or (not slot.doing and slot.worker.is_alive)]
         problem = next((str(slot.load_error) for slot in self._slots if slot.load_error), None)
         return EngineStatus(
-            self.model[0], len(self._slots), len(ready), sum(bool(slot.job) for slot in ready), problem
+            self.model.name, len(self._slots), len(ready), sum(bool(slot.job) for slot in ready), problem
         )
 
     def speed_of(self, camera: str) -> float | None:

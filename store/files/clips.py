@@ -1,28 +1,20 @@
 """Clip files, which carry their own facts so that the index can be rebuilt from them."""
 
-import json
 import os
-import sqlite3
 import struct
 import zlib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import UUID
 
 import msgspec
 
 from evreel.core.events import Sensor
-from evreel.core.ranges import ALL_TIME, hull, topmost
 from evreel.core.time import TimeRange
-from evreel.store.archive import clips_in
-from evreel.store.files import trash
 from evreel.store.files.durable import write_file
 from evreel.store.files.folder import Folder
 from evreel.store.files.renamed import owner_of
-from evreel.store.index.activity import Second
-from evreel.store.index.connection import add_to_rate, insert, insert_merged
-from evreel.store.model import StoredRun, Thrifty, period_of
+from evreel.store.model import Second, Thrifty
 
 # The facts are the file's last box, of the kind that MP4 reserves for private data and that players skip.
 # It ends with its own size, so that it can be found from the end of the file.
@@ -107,55 +99,3 @@ def read_verified_facts(path: Path) -> ClipFacts | None:
         (size,) = _SIZE.unpack(content[-_SIZE.size :])
         return facts if zlib.crc32(content[:-size]) == facts.video_crc32 else None
     return None
-
-
-def add_clip(db: sqlite3.Connection, folder: Folder, run: StoredRun, facts: ClipFacts, path: Path) -> None:
-    size = path.stat().st_size
-    insert(
-        db,
-        "clips",
-        run_id=run.id,
-        camera_id=run.camera_id,
-        context_start_us=facts.context.start_us,
-        context_end_us=facts.context.end_us,
-        path=folder.relative(path),
-        bytes=size,
-        frames=facts.frames,
-        fps=facts.fps,
-        engine=facts.engine,
-        weights=facts.weights,
-        keyframes=json.dumps(facts.keyframe_times),
-        checks=json.dumps(facts.checks),
-        worst_db=min((psnr_db for *_, psnr_db in facts.checks), default=None),
-        queued_us=facts.queued_us,
-        received_us=facts.received_us,
-        **asdict(facts.period),
-    )
-    db.execute("UPDATE cameras SET video_bytes = video_bytes + ? WHERE id = ?", [size, run.camera_id])
-    add_to_rate(db, run.camera_id, "video", size, facts.period)
-    insert_merged(db, "spans", facts.period, {"run_id": run.id}, camera_id=run.camera_id)
-    for part in facts.thrift:
-        period = TimeRange(part.start_us, part.end_us)
-        insert_merged(db, "thrift", period, {"run_id": run.id, "bin_us": part.bin_us})
-
-
-def drop_replaced(db: sqlite3.Connection, run: StoredRun, period: TimeRange) -> None:
-    """Drop the run's clips around `period` that newer ones hide wholly."""
-
-    def of_run(within: TimeRange) -> list[sqlite3.Row]:
-        return [row for row in clips_in(db, run.camera_id, within) if row["run_id"] == run.id]
-
-    touched = of_run(period)
-    around = of_run(hull([period_of(row) for row in touched]))
-    shown = {part.item for part in topmost([(period_of(row), row["id"]) for row in around], ALL_TIME)}
-    drop(db, [row for row in touched if row["id"] not in shown])
-
-
-def drop(db: sqlite3.Connection, rows: Sequence[sqlite3.Row]) -> None:
-    """Delete clips' rows, and put their files in the trash."""
-    for row in rows:
-        db.execute("DELETE FROM clips WHERE id = ?", [row["id"]])
-        db.execute(
-            "UPDATE cameras SET video_bytes = video_bytes - ? WHERE id = ?", [row["bytes"], row["camera_id"]]
-        )
-        trash.add(db, row["path"])

@@ -21,7 +21,7 @@ _LONGEST_BREAK_US = DAY_US
 
 
 @dataclass(frozen=True, slots=True)
-class _Reading:
+class _Instant:
     """One instant by three clocks: the time since `boot`, the server's, and the one that ages footage."""
 
     boot: str
@@ -42,7 +42,7 @@ class ArrivalClock:
         self._folder, self._host = folder, host or this_host()
         self._saved = _load(folder)
         wall_us = self._host.wall_us()
-        self._last = self._saved or _Reading(self._host.boot, self._host.steady_us(), wall_us, wall_us)
+        self._last = self._saved or _Instant(self._host.boot, self._host.steady_us(), wall_us, wall_us)
 
     def now_us(self) -> int:
         host, last = self._host, self._last
@@ -58,7 +58,7 @@ class ArrivalClock:
                 (passed_us - true_us) / SECOND,
             )
             passed_us, self._saved = true_us, None
-        self._last = _Reading(host.boot, steady_us, wall_us, last.arrival_us + passed_us)
+        self._last = _Instant(host.boot, steady_us, wall_us, last.arrival_us + passed_us)
         return self._last.arrival_us
 
     def keep(self) -> None:
@@ -69,8 +69,8 @@ class ArrivalClock:
             self._saved = self._last
 
 
-def _load(folder: Folder) -> _Reading | None:
+def _load(folder: Folder) -> _Instant | None:
     try:
-        return msgspec.json.decode(folder.clock.read_bytes(), type=_Reading)
+        return msgspec.json.decode(folder.clock.read_bytes(), type=_Instant)
     except (FileNotFoundError, msgspec.DecodeError, UnicodeDecodeError):
         return None

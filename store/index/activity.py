@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from evreel.core.motion import GRID, Motion, measure
 from evreel.core.ranges import merged, shifted
 from evreel.core.time import SECOND, TimeRange
-from evreel.store.model import MAX_CLIP_US, StoredRun
+from evreel.store.model import MAX_CLIP_US, Second, StoredRun
 
 if TYPE_CHECKING:
     from evreel.transport.chunk import Chunk
@@ -21,8 +21,6 @@ STEPS_S = (1, 16, 256, 4096, 65536)
 DOUBTFUL_DB = 22
 """A clip is doubtful if a self-check scores less. The index `clips_doubtful` repeats this number."""
 
-Second = tuple[int, int, int, int, int, int | None, int | None]
-"""A row of the table, from `start_s` onwards."""
 
 _PAUSE_US = 2 * SECOND
 """Motion that resumes within this time is one episode."""

@@ -3,7 +3,7 @@
 import sqlite3
 
 from evreel.core.time import SECOND, TimeRange, now_us
-from evreel.store.model import END_OF_TIME_US, period_of
+from evreel.store.model import END_OF_TIME_US, MAX_CLIP_US, period_of
 
 _MOST_AHEAD_US = 60 * SECOND
 
@@ -115,3 +115,16 @@ def _overlapping(table: str) -> str:
         f"FROM {table} INDEXED BY {table}_by_end"
         f" WHERE camera_id = ?1 AND end_us > ?2 AND end_us <= ?3 + ({longest}) AND start_us < ?3"
     )
+
+
+def clips_in(
+    db: sqlite3.Connection, camera_id: int, within: TimeRange, run_id: int | None = None
+) -> list[sqlite3.Row]:
+    """Return a camera's clips that overlap the range, each after those of its run that it would hide."""
+    return db.execute(
+        "SELECT start_us, clips.end_us, frames, path, width, height, fps, engine, weights, keyframes,"
+        " clips.id, run_id, clips.camera_id, bytes FROM clips JOIN runs ON runs.id = run_id"
+        " WHERE clips.camera_id = ?1 AND coalesce(run_id = ?5, true)"
+        " AND start_us > ?2 - ?4 AND start_us < ?3 AND clips.end_us > ?2 ORDER BY +run_id, queued_us",
+        [camera_id, within.start_us, within.end_us, MAX_CLIP_US, run_id],
+    ).fetchall()

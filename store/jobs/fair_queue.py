@@ -5,6 +5,7 @@ import time
 from collections import Counter, deque
 from dataclasses import dataclass
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.time import TimeRange
 from evreel.store.model import MAX_CLIP_US
 
@@ -17,8 +18,6 @@ _PRIORITY_IN_A_ROW = 15
 
 _USUAL_COST_S = 1.0
 
-Model = tuple[str, str]
-"""An engine's name and its options. A worker can do only the jobs of the model that it has loaded."""
 
 _WAITING = (
     "SELECT id FROM jobs INDEXED BY jobs_by_state"
@@ -43,24 +42,24 @@ class FairQueue:
     def __init__(self, db: sqlite3.Connection) -> None:
         self._db = db
         self._priority_ranges: deque[_PriorityRange] = deque(maxlen=_MOST_PRIORITY_RANGES)
-        self._priority_in_a_row: Counter[Model] = Counter()
-        self._fair_queue: Counter[tuple[Model, int]] = Counter()
-        self._cost_s: dict[tuple[Model, int], float] = {}
+        self._priority_in_a_row: Counter[EngineOptions] = Counter()
+        self._turns: Counter[tuple[EngineOptions, int]] = Counter()
+        self._cost_s: dict[tuple[EngineOptions, int], float] = {}
         # Start-time fair queueing: a camera is due once the model's clock reaches the time it has used.
-        self._clock_s: dict[Model, float] = {}
-        self._due_s: dict[tuple[Model, int], float] = {}
+        self._clock_s: dict[EngineOptions, float] = {}
+        self._due_s: dict[tuple[EngineOptions, int], float] = {}
 
     def hurry(self, camera: str | None, period: TimeRange) -> None:
         """Any thread may call this."""
         self._priority_ranges.appendleft(_PriorityRange(camera, period, time.monotonic() + _PRIORITY_S))
 
-    def note_cost(self, model: Model, camera_id: int, cost_s: float) -> None:
+    def note_cost(self, model: EngineOptions, camera_id: int, cost_s: float) -> None:
         """Note how long a job took, which is what the camera's next one is charged."""
         self._cost_s[model, camera_id] = cost_s
 
-    def next_job(self, model: Model) -> int | None:
+    def next_job(self, model: EngineOptions) -> int | None:
         cameras = dict(self._db.execute("SELECT id, name FROM cameras").fetchall())
-        waiting = {key: name for key, name in cameras.items() if self._first(_WAITING, *model, key)}
+        waiting = {key: name for key, name in cameras.items() if self._first(_WAITING, *model.stored, key)}
         if not waiting:
             return None
         if self._priority_in_a_row[model] < _PRIORITY_IN_A_ROW and (
@@ -73,13 +72,16 @@ class FairQueue:
         due_s, camera_id = min((max(clock_s, self._due_s.get((model, key), 0)), key) for key in waiting)
         self._clock_s[model] = due_s
         self._due_s[model, camera_id] = due_s + self._cost_s.get((model, camera_id), _USUAL_COST_S)
-        self._fair_queue[model, camera_id] += 1
-        oldest = self._first(f"{_WAITING} ORDER BY start_us", *model, camera_id)
-        if self._fair_queue[model, camera_id] % 2:
+        self._turns[model, camera_id] += 1
+        oldest = self._first(f"{_WAITING} ORDER BY start_us", *model.stored, camera_id)
+        if self._turns[model, camera_id] % 2:
             return oldest
-        return self._first(f"{_WAITING} AND failures = 0 ORDER BY start_us DESC", *model, camera_id) or oldest
+        return (
+            self._first(f"{_WAITING} AND failures = 0 ORDER BY start_us DESC", *model.stored, camera_id)
+            or oldest
+        )
 
-    def _with_priority(self, model: Model, cameras: dict[int, str]) -> int | None:
+    def _with_priority(self, model: EngineOptions, cameras: dict[int, str]) -> int | None:
         query = f"{_WAITING} AND start_us > ? AND start_us < ? AND end_us > ? ORDER BY start_us"
         for wanted in (
             wanted for wanted in self._priority_ranges.copy() if time.monotonic() < wanted.until_s
@@ -87,7 +89,7 @@ class FairQueue:
             bounds = wanted.period.start_us - MAX_CLIP_US, wanted.period.end_us, wanted.period.start_us
             for camera_id, name in cameras.items():
                 if wanted.camera in (None, name) and (
-                    job_id := self._first(query, *model, camera_id, *bounds)
+                    job_id := self._first(query, *model.stored, camera_id, *bounds)
                 ):
                     return job_id
         return None

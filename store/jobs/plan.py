@@ -7,6 +7,7 @@ from dataclasses import asdict
 from fractions import Fraction
 from itertools import islice
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.ranges import intersection, without
 from evreel.core.segment import MARGIN_US, MAX_SEGMENT_EVENTS, latest_cut
 from evreel.core.time import SECOND, TimeRange
@@ -112,7 +113,8 @@ def _plan(
     with transaction(db):
         for run, period in ready:
             if row := _rerender_of(db, run, period):
-                rendering = Rendering(row["engine"], Fraction(row["fps"]), row["warm_up_us"], row["options"])
+                engine = EngineOptions.from_stored(row["engine"], row["options"])
+                rendering = Rendering(engine, Fraction(row["fps"]), row["warm_up_us"])
                 _add_job(db, run, period, rendering, row["id"], now_us)
             elif rendering_of:
                 _add_job(db, run, period, rendering_of(run.camera), None, now_us)
@@ -150,6 +152,7 @@ def _add_job(
     now_us: int,
 ) -> None:
     context = context_of(db, run, period, rendering.warm_up_us)
+    engine, options = rendering.engine.stored
     insert(
         db,
         "jobs",
@@ -157,8 +160,8 @@ def _add_job(
         camera_id=run.camera_id,
         context_start_us=context.start_us,
         context_end_us=context.end_us,
-        engine=rendering.engine,
-        options=rendering.options,
+        engine=engine,
+        options=options,
         fps=str(rendering.fps),
         rerender_id=rerender_id,
         queued_us=next_stamp(db, now_us),

@@ -7,15 +7,17 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from heapq import heappop, heappush
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.time import SECOND, TimeRange
 from evreel.store.files import clips, trash
 from evreel.store.files.clips import ClipFacts
 from evreel.store.files.folder import Folder
 from evreel.store.files.space import require_room
 from evreel.store.index import activity
+from evreel.store.index.clips import add_clip, drop_replaced
 from evreel.store.index.connection import transaction
 from evreel.store.jobs import plan
-from evreel.store.jobs.fair_queue import FairQueue, Model
+from evreel.store.jobs.fair_queue import FairQueue
 from evreel.store.model import IS_FAILED, MAX_FAILURES, Rendering, StoredRun, period_of
 from evreel.transport.chunk import MAX_PERIOD_US
 
@@ -55,9 +57,9 @@ class Queue:
         with transaction(self._db):
             for camera_id, name in self._db.execute("SELECT id, name FROM cameras").fetchall():
                 how = rendering_of(name)
-                plan.withdraw(self._db, outdated, [camera_id, how.engine, how.options, str(how.fps)])
+                plan.withdraw(self._db, outdated, [camera_id, *how.engine.stored, str(how.fps)])
 
-    def rerender_models(self) -> list[Model]:
+    def rerender_models(self) -> list[EngineOptions]:
         """The models for which a rerender has jobs waiting, the oldest request's first."""
         self._wake()
         rows = self._db.execute(
@@ -65,9 +67,9 @@ class Queue:
             "  SELECT 1 FROM jobs WHERE state = 'waiting' AND engine = r.engine AND options = r.options"
             ") ORDER BY min(id)"
         )
-        return [(row["engine"], row["options"]) for row in rows]
+        return [EngineOptions.from_stored(*row) for row in rows]
 
-    def claim(self, model: Model) -> Job | None:
+    def claim(self, model: EngineOptions) -> Job | None:
         self._wake()
         if (job_id := self.fair_queue.next_job(model)) is None:
             return None
@@ -98,8 +100,8 @@ class Queue:
                 origin = clips.Origin(job.run.sensor, job.run.has_frames, job.run.offset_us)
                 facts = replace(facts, received_us=self._received_us(job), activity=seconds, origin=origin)
                 path = clips.write_clip(self._folder, facts, video)
-                clips.add_clip(self._db, self._folder, job.run, facts, path)
-                clips.drop_replaced(self._db, job.run, job.period)
+                add_clip(self._db, self._folder, job.run, facts, path)
+                drop_replaced(self._db, job.run, job.period)
         except sqlite3.Error:
             if path:
                 path.unlink()
@@ -115,9 +117,9 @@ class Queue:
         """Count a failure, and return how many the job has had, or 0 if it was withdrawn."""
         return max(self._rest(error, 1, "id = ?", job.id), default=0)
 
-    def fail_all(self, model: Model, error: str) -> None:
+    def fail_all(self, model: EngineOptions, error: str) -> None:
         """Mark as failed the waiting jobs of a model that cannot be loaded."""
-        self._rest(error, MAX_FAILURES, "state = 'waiting' AND engine = ? AND options = ?", *model)
+        self._rest(error, MAX_FAILURES, "state = 'waiting' AND engine = ? AND options = ?", *model.stored)
 
     def has_failed_footage(self) -> bool:
         """Say whether any footage lacks its video for a failure. A failed rerender leaves the old."""

@@ -12,14 +12,13 @@ from fractions import Fraction
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import hull, union
 from evreel.core.time import SECOND, TimeRange, now_us
-from evreel.store.archive import camera_id_of
-from evreel.store.files import deleted
 from evreel.store.files.clock import lag_us
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.connection import insert, next_stamp, transaction
 from evreel.store.index.ranges import originals_in, video_in
-from evreel.store.jobs import plan
+from evreel.store.jobs import deleted, plan
 from evreel.store.model import MAX_CLIP_US, Rendering, period_of
 
 _MOST_RESTORED_US = 3600 * SECOND
@@ -67,14 +66,8 @@ def request(
         if old.period.overlap(period) != old.period and originals_in(db, camera_id, old.period)
     ]
     with transaction(db):
-        new = RerenderRequest(
-            next_stamp(db, now_us() - lag_us(folder)),
-            period,
-            how.engine,
-            how.options,
-            str(how.fps),
-            how.warm_up_us,
-        )
+        stamp = next_stamp(db, now_us() - lag_us(folder))
+        new = RerenderRequest(stamp, period, *how.engine.stored, str(how.fps), how.warm_up_us)
         deleted.remove(db, folder, camera, [part for _, part in originals_in(db, camera_id, period)])
         write_json(folder.rerenders(camera), [*kept, new])
         reconcile(db, folder, camera)

@@ -11,6 +11,7 @@ from pathlib import Path
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, intersection, without
 from evreel.core.time import TimeRange
+from evreel.store import catalog
 from evreel.store.archive import Archive
 from evreel.store.files import clips, log
 from evreel.store.files.durable import read_list
@@ -18,7 +19,6 @@ from evreel.store.files.erased import erasures
 from evreel.store.files.protection import protections
 from evreel.store.files.renamed import former_names
 from evreel.store.files.runs import RUN_FILE
-from evreel.store.index import catalog
 from evreel.store.index.overlaps import Precedence
 from evreel.store.index.ranges import parts_in
 from evreel.store.jobs import plan, rerender

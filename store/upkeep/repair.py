@@ -10,13 +10,13 @@ import msgspec
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import MILLISECOND
+from evreel.store import catalog
 from evreel.store.archive import Archive
 from evreel.store.files import clips, log
 from evreel.store.files.durable import make_folder, sync, write_file
 from evreel.store.files.folder import Folder
 from evreel.store.files.renamed import owner_of
 from evreel.store.files.runs import RUN_FILE, RunFacts
-from evreel.store.index import catalog
 from evreel.store.upkeep.check import Finding
 from evreel.store.writer import open_locked
 from evreel.transport.chunk import Run, parse_chunk

@@ -14,14 +14,15 @@ from evreel.core.ranges import union
 from evreel.core.segment import KEYFRAME_PATIENCE_US
 from evreel.core.time import TimeRange
 from evreel.core.units import format_bytes, format_duration
-from evreel.store.files import deleted, episodes, trash
+from evreel.store import episodes
+from evreel.store.edits import deletion
+from evreel.store.files import trash
 from evreel.store.files.protection import Protection, protections
 from evreel.store.index.chunks import footage_in
 from evreel.store.index.connection import transaction
-from evreel.store.jobs import plan
+from evreel.store.jobs import deleted, plan
 from evreel.store.model import IS_FAILED, MAX_CLIP_US, StoredRun, period_of
 from evreel.store.status import KINDS, Kind, Limit, Limits
-from evreel.store.upkeep import deletion
 from evreel.store.upkeep.deletion_log import DeletionLog
 from evreel.store.upkeep.room import Room
 from evreel.store.writer import MAX_LOG_BYTES, Store

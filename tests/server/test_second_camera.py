@@ -8,12 +8,12 @@ import pytest
 
 from evreel.capture.sources.opening import open_source
 from evreel.core.events import Sensor
+from evreel.core.recording import BatchRecording
 from evreel.core.time import SECOND
 from evreel.formats.aedat4 import write_aedat4
 from evreel.formats.batches import shifted
 from evreel.formats.rig import write_rig
 from evreel.formats.video import read_video, video_info
-from evreel.reconstruct.rig.alignment import Replayed
 from evreel.reconstruct.rig.view import View
 from evreel.server.render.rig_keeper import KNOCKED, NO_RIG
 from evreel.store.files.rigs import stored_rigs
@@ -96,7 +96,7 @@ def test_the_server_asks_an_rtsp_camera_for_a_burst_and_calibrates_it(server, pa
     )
     source = open_source(str(pair.events), duration_us=5 * SECOND - 5_000)
     turns = [shifted(batch, turn * 5 * SECOND) for turn in range(16) for batch in source]
-    write_aedat4(tmp_path / "long.aedat4", Replayed(source.sensor, lambda: iter(turns)))
+    write_aedat4(tmp_path / "long.aedat4", BatchRecording(source.sensor, lambda: turns))
     with (
         rtsp_server(tmp_path) as address,
         publishing(stream, address),

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND, TimeRange, frame_times
@@ -22,6 +23,7 @@ START_US = 1_780_000_000 * SECOND
 SENSOR = Sensor(32, 24)
 NOW_US = START_US + 86_400 * SECOND
 """When the chunks arrive."""
+BRIDGE = EngineOptions("bridge")
 
 
 def at(seconds):
@@ -64,13 +66,13 @@ class ServedQueue(Queue):
 
     def __init__(self, store, fps):
         super().__init__(store.db, store.folder)
-        self.rendering_of = lambda _: Rendering("bridge", Fraction(fps), SECOND)
+        self.rendering_of = lambda _: Rendering(BRIDGE, Fraction(fps), SECOND)
         self.adopt(self.rendering_of)
 
     def plan(self, now_us):
         plan(self._db, self.rendering_of, now_us)
 
-    def claim(self, model=("bridge", "{}")):
+    def claim(self, model=BRIDGE):
         return super().claim(model)
 
 
@@ -83,7 +85,7 @@ def claim_all(queue, now_us=NOW_US):
     jobs = []
     while True:
         queue.plan(now_us)
-        models = [("bridge", "{}"), *queue.rerender_models()]
+        models = [BRIDGE, *queue.rerender_models()]
         if not (more := [job for model in models for job in iter(partial(queue.claim, model), None)]):
             return sorted(jobs, key=lambda job: job.period)
         jobs += more

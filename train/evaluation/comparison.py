@@ -6,14 +6,14 @@ from itertools import tee
 from typing import Self
 
 from evreel.core.colour import as_rgb, luma, quantise
-from evreel.core.recording import Batch, Image, Recording
+from evreel.core.recording import Batch, BatchRecording, Image, Recording
 from evreel.core.segment import segments
 from evreel.reconstruct.bridge.engine import BridgeEngine
 from evreel.reconstruct.engine import Engine, Frame, Stream
 from evreel.reconstruct.schedule import at_times
 from evreel.train.evaluation.baselines import Rehearsal, baselines
 from evreel.train.evaluation.metrics import match_brightness
-from evreel.train.evaluation.trial import Replay, Trial
+from evreel.train.evaluation.trial import Trial
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,15 +47,15 @@ def compare(
     has_frames = trial.keyframes != "none"
     given = set(times[~trial.withheld(count)].tolist()) if has_frames else set()
 
-    def thinned(batches: Iterable[Batch]) -> Replay:
+    def thinned(batches: Iterable[Batch]) -> BatchRecording:
         kept = (replace(b, keyframes=tuple(k for k in b.keyframes if k.t_us in given)) for b in batches)
-        return Replay(recording.sensor, has_frames, kept)
+        return BatchRecording(recording.sensor, lambda: kept, has_frames)
 
     # A copy that is not read would hold on to everything, and only the crossfade reads ahead.
     whole, *copies = tee(recording, 1 + len(engines) + (trial.keyframes == "both"))
     ahead = thinned(copies.pop() if trial.keyframes == "both" else ())
     keyframes = (keyframe for batch in ahead for keyframe in batch.keyframes)
-    plain = baselines(Replay(recording.sensor, True, whole), keyframes, trial, rehearsal)
+    plain = baselines(BatchRecording(recording.sensor, lambda: whole), keyframes, trial, rehearsal)
     made = [
         _render(engine, thinned(copy), trial, rehearsal)
         for engine, copy in zip(engines.values(), copies, strict=True)

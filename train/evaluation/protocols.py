@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
-from evreel.core.recording import Batch, Recording
+from evreel.core.recording import Batch, BatchRecording, Recording
 from evreel.reconstruct.engine import Engine
 from evreel.train.data.resizing import Resizing
 from evreel.train.evaluation import papers
@@ -21,7 +21,7 @@ from evreel.train.evaluation.made_frames import MadeFrames
 from evreel.train.evaluation.pictures import write_side_by_side
 from evreel.train.evaluation.report import Report, Row
 from evreel.train.evaluation.scoring import Perceptual, Scorecard, mean_of
-from evreel.train.evaluation.trial import Replay, Trial, by_frame
+from evreel.train.evaluation.trial import Trial, by_frame
 
 if TYPE_CHECKING:
     from evreel.train.evaluation.frechet import Frechet
@@ -138,7 +138,7 @@ class Evaluation:
         for count, (batch, _) in enumerate(by_frame(map(resizing.batch, subject.recording)), 1):
             window.append(batch)
             if count >= length and (count - length) % _IE2VIDEO_STRIDE == 0:
-                clip = replace(subject, recording=Replay(IE2VIDEO_SIZE, True, window))
+                clip = replace(subject, recording=BatchRecording(IE2VIDEO_SIZE, window.copy))
                 yield self._score(clip, Trial("first", lpips_every=1), iter, length, filmed=count == length)
         if count < length:
             self.notes.append(f"{subject.name} has {count} frames, too few for a clip of {length}.")

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from evreel.core.events import Events, Sensor
+from evreel.core.events import Events
 from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import TimeRange
 
@@ -50,18 +50,6 @@ def trials(keyframes: Iterable[Keyframes], gaps: Sequence[int]) -> list[Trial]:
     """Each choice of keyframes at each gap. Without keyframes, the gap makes no difference."""
     every = (Trial(choice, None if choice == "none" else gap) for choice in keyframes for gap in gaps)
     return list(dict.fromkeys(every))
-
-
-@dataclass(frozen=True)
-class Replay:
-    """A `Recording` of given batches."""
-
-    sensor: Sensor
-    has_frames: bool
-    batches: Iterable[Batch]
-
-    def __iter__(self) -> Iterator[Batch]:
-        return iter(self.batches)
 
 
 def by_frame(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Keyframe]]:

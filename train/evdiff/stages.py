@@ -40,7 +40,7 @@ class StagePreset:
 
 
 @dataclass(frozen=True)
-class Preset:
+class EvDiffPreset:
     """The size of a training.
 
     Unless it is `full_size`, it downloads nothing: it has a base of its own, and no LPIPS or RAFT.
@@ -56,7 +56,7 @@ _PAPER = Schedule(12_000, 1, 5e-6, warm_up_steps=500, precision="bf16", loader_p
 _TINY = Schedule(300, 1, 3e-3, warm_up_steps=10, save_every=500)
 
 PRESETS = {
-    "paper": Preset(
+    "paper": EvDiffPreset(
         full_size=True,
         save_memory=True,
         size=Size(PUBLISHED_WIDTH, rank=64),
@@ -66,7 +66,7 @@ PRESETS = {
             3: StagePreset(_PAPER, side=464, length=30, held_out=8),
         },
     ),
-    "tiny": Preset(
+    "tiny": EvDiffPreset(
         full_size=False,
         save_memory=False,
         size=Size(encoder_width=8, rank=8),
@@ -84,7 +84,7 @@ class StageJob:
     """One stage's training, as the user asked for it. `weights` is where it starts, or else `out` is."""
 
     stage: int
-    preset: Preset
+    preset: EvDiffPreset
     schedule: Schedule
     data: Sequence[Path]
     out: Path

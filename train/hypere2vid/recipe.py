@@ -12,18 +12,18 @@ from evreel.reconstruct.ie2video.checkpoint import file_name
 from evreel.reconstruct.ie2video.pictures import to_signed
 from evreel.train.dry_run import Trainer
 from evreel.train.ie2video.clips import Clips, Framing
-from evreel.train.ie2video.recipe import ClipRecipe, Preset, refuse_other_design, save_checkpoint
+from evreel.train.ie2video.recipe import ClipPreset, ClipRecipe, refuse_other_design, save_checkpoint
 from evreel.train.loop import Schedule
 from evreel.train.losses import TemporalLoss
 from evreel.train.lpips import Lpips, Trunk
 
 PRESETS = {
-    "paper": Preset(
+    "paper": ClipPreset(
         Design(),
         Framing(side=256, frames=40, flips_vertically=True),
         Schedule(steps=400 * 250, batch_size=10, learning_rate=1e-4, final_rate_share=1, loader_processes=8),
     ),
-    "tiny": Preset(
+    "tiny": ClipPreset(
         Design(width=12, levels=2, kernel=3, residual_blocks=1, keeps_picture=True),
         Framing(side=24, frames=10, flips_vertically=True, validation_clips=48, pool=300),
         Schedule(steps=600, batch_size=4, learning_rate=4e-3, warm_up_steps=20, save_every=200),
@@ -91,7 +91,7 @@ class HyperE2VidRecipe(ClipRecipe):
 
 
 def train_hypere2vid(
-    preset: Preset[Design], data: Sequence[Path], out: Path, train: Trainer, trunk: Trunk
+    preset: ClipPreset[Design], data: Sequence[Path], out: Path, train: Trainer, trunk: Trunk
 ) -> None:
     refuse_other_design(out / file_name(NAME), preset.design)
     clips = Clips.open(data, preset.framing, preset.design)

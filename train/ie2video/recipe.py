@@ -28,7 +28,7 @@ _SHOWN_CLIPS = 12
 
 
 @dataclass(frozen=True)
-class Preset(Generic[_Design]):
+class ClipPreset(Generic[_Design]):
     """A `tiny` training downloads nothing, and uses Muon, which needs fewer steps than AdamW."""
 
     design: _Design

@@ -19,14 +19,20 @@ from evreel.reconstruct.ltx_events.files import base_named, base_of
 from evreel.reconstruct.ltx_events.model import LtxEvents
 from evreel.train.dry_run import Trainer
 from evreel.train.ie2video.clips import Clips, Framing
-from evreel.train.ie2video.recipe import ClipRecipe, Preset, open_like, refuse_other_design, save_checkpoint
+from evreel.train.ie2video.recipe import (
+    ClipPreset,
+    ClipRecipe,
+    open_like,
+    refuse_other_design,
+    save_checkpoint,
+)
 from evreel.train.loop import Schedule
 from evreel.train.ltx_events.small_base import VaeRecipe, untrained_base
 
 log = logging.getLogger(__name__)
 
 PRESETS = {
-    "paper": Preset(
+    "paper": ClipPreset(
         Design(),
         Framing(side=256, frames=32, flips_vertically=False),
         Schedule(
@@ -39,7 +45,7 @@ PRESETS = {
             loader_processes=8,
         ),
     ),
-    "tiny": Preset(
+    "tiny": ClipPreset(
         Design(
             base=OWN_BASE, lora_rank=16, widths=(32,) * 4, depths=(0,) * 4, steps=4, longest_pass=8, window=4
         ),
@@ -75,7 +81,7 @@ class LtxEventsRecipe(ClipRecipe):
             save_checkpoint(folder / file_name(NAME), self.model.design, self.model.adapter())
 
 
-def train_ltx_events(preset: Preset[Design], data: Sequence[Path], out: Path, train: Trainer) -> None:
+def train_ltx_events(preset: ClipPreset[Design], data: Sequence[Path], out: Path, train: Trainer) -> None:
     design = preset.design
     clips = Clips.open(data, preset.framing, design)
     if design.base != OWN_BASE:
@@ -98,7 +104,7 @@ def train_ltx_events(preset: Preset[Design], data: Sequence[Path], out: Path, tr
     train(lambda: LtxEventsRecipe(LtxEvents(base, design), clips, preset.tiny), preset.schedule, out)
 
 
-def _pretrain(preset: Preset[Design], clips: Clips, out: Path, train: Trainer) -> None:
+def _pretrain(preset: ClipPreset[Design], clips: Clips, out: Path, train: Trainer) -> None:
     """The small base learns to compress video, and then to go on from a keyframe without any events."""
     torch.manual_seed(preset.schedule.seed)
     base, schedule = untrained_base(), preset.schedule

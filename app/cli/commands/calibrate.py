@@ -50,14 +50,14 @@ def command(
     """
     import PIL.Image
 
+    from evreel.capture.sources.frames.opening import aligned, for_calibration
     from evreel.capture.sources.opening import open_source
     from evreel.core.replace import replacing
     from evreel.footage.output import Output
     from evreel.footage.reconstruction import spare_inputs
     from evreel.formats.aedat4 import write_aedat4
     from evreel.formats.rig import write_rig
-    from evreel.pairing import aligned, calibrated
-    from evreel.reconstruct.rig.calibration import WALK
+    from evreel.reconstruct.rig.calibration import WALK, calibrate
     from evreel.reconstruct.rig.overlay import overlay_sheet
 
     if (out := out.expanduser()).suffix.lower() != ".json":
@@ -78,14 +78,14 @@ def command(
     if events.live:
         click.echo(f"Recording. {WALK}", err=True)
     with progress_bar("steps") as progress:
-        rig, sample = calibrated(events, frames_from, progress)
+        rig, sample = calibrate(for_calibration(events, frames_from), progress)
     write_rig(out, rig)
     with replacing(sheet := out.with_suffix(".overlay.png")) as partial:
         PIL.Image.fromarray(overlay_sheet(rig, sample)).save(partial)
     click.echo(_describe(rig))
     click.echo(f"Wrote {out}. In {sheet}, the red and blue events should lie on the edges of what moves.")
     if save:
-        write_aedat4(save.expanduser(), aligned(events, frames_from, out, None), events.model)
+        write_aedat4(save.expanduser(), aligned(events, frames_from, out, None, calibrate), events.model)
         click.echo(f"Wrote {save}.")
 
 

@@ -158,9 +158,9 @@ def command(
     """
     from evreel.capture.daemon import Capture
     from evreel.capture.encoder import CaptureOptions
-    from evreel.capture.sources.camera.settings import CameraSettings
     from evreel.capture.sources.opening import DEFAULT_KEYFRAME_EVERY_US, open_source
     from evreel.capture.summary import summarise
+    from evreel.core.capture_settings import CameraSettings
     from evreel.core.notify import Notifier
     from evreel.transport.keys import CameraKeys
     from evreel.transport.link import Link

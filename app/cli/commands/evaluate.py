@@ -175,7 +175,7 @@ def _refuse_conflicts(
 
 def _engines(shared: "EngineOptions", texts: list[str], has_made: bool) -> dict[str, "EngineOptions"]:
     """Return the engines to score, by their labels. With frames made elsewhere there need be none."""
-    from evreel.reconstruct.engine import parse_changes
+    from evreel.core.engine_options import parse_changes
 
     if len(texts) > 1 and (shared.weights or shared.base or shared.settings):
         raise EvreelError(

@@ -43,7 +43,7 @@ def command(
 
     The table also shows the gaps between spans, each with its reason.
     """
-    from evreel.footage.motion import Region
+    from evreel.footage.motion import MotionRegion
     from evreel.footage.times import format_time
 
     if lists_runs:
@@ -51,7 +51,7 @@ def command(
             raise click.UsageError("Give either --runs or a search for motion, not both.")
         _print_runs(footage.runs(camera, period), zone, as_json)
         return
-    motion_in = Region.parse(region) if region is not None else Region() if active else None
+    motion_in = MotionRegion.parse(region) if region is not None else MotionRegion() if active else None
     found = footage.query(camera, period, zone, motion_in)
     items = [*found.spans, *found.episodes]
     click.echo(found.summary, err=as_json)

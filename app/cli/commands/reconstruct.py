@@ -82,9 +82,10 @@ def command(
             spare_inputs(target, *named.values(), at, frames_from)
             source = open_source(src, keyframe_every_us=keyframe_every, duration_us=duration, reading=reading)
             if frames_from or rig:
-                from evreel.pairing import aligned  # needs PyAV
+                from evreel.capture.sources.frames.opening import aligned  # needs PyAV
+                from evreel.reconstruct.rig.calibration import calibrate
 
-                source = aligned(source, frames_from, rig, keyframe_every)
+                source = aligned(source, frames_from, rig, keyframe_every, calibrate)
             chosen = choose(source.period, start, end, at, options.zone)
             with progress_bar("frames") as progress:
                 written = reconstruct_to(target, source, options, chosen, progress, engine)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import dv_processing as dv
 
-from evreel.capture.sources.camera.settings import Device
+from evreel.capture.sources.camera.controls import Device
 from evreel.core.errors import EvreelError
 
 _USB_DEVICES, _USB_NODES = Path("/sys/bus/usb/devices"), Path("/dev/bus/usb")

@@ -7,11 +7,12 @@ from datetime import timedelta
 
 import dv_processing as dv
 
+from evreel.capture.sources.camera.controls import Controls
 from evreel.capture.sources.camera.device import UNPLUGGED, driver_errors, open_device
-from evreel.capture.sources.camera.settings import CameraSettings, Controls
 from evreel.capture.sources.camera.shutter import Shutter
 from evreel.capture.sources.camera.timeline import DRIVER_PACKETS, STALL_US, CameraTimeline
 from evreel.capture.sources.keyframes import Spacing
+from evreel.core.capture_settings import CameraSettings
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch, Keyframe

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Iterator
 from datetime import timedelta
 
+from evreel.capture.sources.camera.controls import Device
 from evreel.capture.sources.camera.exposure import FIRST_US, LONGEST_US, SHARP_US, LightWatch, Reading, meter
-from evreel.capture.sources.camera.settings import Device
 from evreel.capture.sources.keyframe_trigger import Auto, KeyframeTrigger
 from evreel.capture.sources.keyframes import Spacing
 from evreel.core.events import Events, Sensor

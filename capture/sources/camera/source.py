@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from evreel.capture.previewer import Previewer
 from evreel.capture.sources.camera.open_camera import OpenCamera
-from evreel.capture.sources.camera.settings import CameraSettings
 from evreel.capture.sources.keyframes import Spacing
 from evreel.capture.sources.source import STALLED, Source
+from evreel.core.capture_settings import CameraSettings
 from evreel.core.errors import EvreelError
 from evreel.core.recording import Batch
 from evreel.core.units import format_duration

@@ -7,12 +7,12 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
-from evreel.capture.sources.camera.settings import CameraSettings
 from evreel.capture.sources.file import digest_of
 from evreel.capture.sources.frames.live import BURST_SPACING_US, LiveFrames
 from evreel.capture.sources.keyframe_trigger import LONGEST_US, Auto, KeyframeTrigger
 from evreel.capture.sources.keyframes import Chooser, Spacing, spaced
 from evreel.capture.sources.source import Source
+from evreel.core.capture_settings import CameraSettings
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Batch, Keyframe, size_of

@@ -13,10 +13,10 @@ import pytest
 
 from evreel.capture.sources import read_ahead
 from evreel.capture.sources.camera import open_camera
-from evreel.capture.sources.camera.settings import CameraSettings
 from evreel.capture.sources.keyframe_trigger import Auto
 from evreel.capture.sources.opening import open_source
 from evreel.capture.sources.source import STALLED
+from evreel.core.capture_settings import CameraSettings
 from evreel.core.errors import EvreelError
 from evreel.core.time import MILLISECOND, SECOND, now_us
 from support.daemons import wait_until

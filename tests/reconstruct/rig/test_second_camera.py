@@ -7,22 +7,22 @@ import PIL.Image
 import pytest
 
 from evreel.capture.simulator.pair import Mount
+from evreel.capture.sources.frames.opening import aligned, for_calibration
 from evreel.capture.sources.opening import open_source
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, Keyframe, size_of
+from evreel.core.recording import Batch, BatchRecording, Keyframe, size_of
 from evreel.core.rig import AGREEMENTS, FrameCamera, Rig, pixel_grid
 from evreel.core.segment import segments
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import write_aedat4
 from evreel.formats.rig import read_rig, write_rig
 from evreel.formats.video import read_video, video_info, write_video
-from evreel.pairing import aligned, calibrated
 from evreel.reconstruct.engine import EngineOptions, Stream
 from evreel.reconstruct.registry import load_engine
 from evreel.reconstruct.rendering import render
 from evreel.reconstruct.rig import parallax
-from evreel.reconstruct.rig.alignment import Replayed, as_one_camera, retimed
+from evreel.reconstruct.rig.alignment import as_one_camera, retimed
 from evreel.reconstruct.rig.backdrop import OnBackdrop
 from evreel.reconstruct.rig.calibration import UndeterminedError, calibrate
 from evreel.reconstruct.rig.changes import remap
@@ -48,7 +48,7 @@ def psnr(a, b):
 def between_keyframes(engine, pair, rig_file):
     """The PSNR of two seconds' frames, on the part that the true rig shows, and the engine's stream."""
     rig, truth = read_rig(rig_file), list(read_video(pair.frames))[1:20:2]
-    source = aligned(open_source(str(pair.events)), pair.frames, rig_file, SECOND)
+    source = aligned(open_source(str(pair.events)), pair.frames, rig_file, SECOND, calibrate)
     times = np.array([source.period.start_us + t_us + rig.delay_us for t_us, _ in truth])
     stream, view = Stream(source.sensor, True), View(rig, rig.frame_size)
     made = [frame.image for frame in render(engine, source, times, stream=stream)]
@@ -75,7 +75,7 @@ def test_the_command_calibrates_and_its_video_is_as_good_as_the_true_rigs(evreel
 def test_frames_that_are_mirrored_on_their_side_and_late_are_calibrated(pair, tmp_path):
     turned = [np.rot90(image)[:, ::-1] for _, image in read_video(pair.frames)][8:]
     write_video(tmp_path / "turned.mp4", turned, 10)
-    found, _ = calibrated(open_source(str(pair.events)), str(tmp_path / "turned.mp4"))
+    found, _ = calibrate(for_calibration(open_source(str(pair.events)), str(tmp_path / "turned.mp4")))
     points = pixel_grid(pair.rig.sensor, 8)
     expected = (191, 255) - pair.rig.to_frame(points)[..., ::-1]
     assert np.linalg.norm(found.to_frame(points) - expected, axis=-1).mean() < 1
@@ -99,12 +99,14 @@ def test_a_still_scene_is_declined():
     frames = tuple(Keyframe(t_us, 0, np.full((48, 64), 90, np.uint8)) for t_us in range(0, SECOND, 100_000))
     with pytest.raises(UndeterminedError, match="no motion in common"):
         calibrate(
-            Replayed(Sensor(64, 48), lambda: iter([Batch(TimeRange(0, SECOND), Events.empty(), frames)]))
+            BatchRecording(
+                Sensor(64, 48), lambda: iter([Batch(TimeRange(0, SECOND), Events.empty(), frames)])
+            )
         )
 
 
 def test_video_has_the_frames_view_and_is_the_keyframe_at_its_time(engine, pair):
-    source = aligned(open_source(str(pair.events)), pair.frames, pair.rig_file, SECOND)
+    source = aligned(open_source(str(pair.events)), pair.frames, pair.rig_file, SECOND, calibrate)
     (frame,) = render(engine, source, np.array([source.period.start_us + SECOND + pair.rig.delay_us]))
     keyframe = View(pair.rig, pair.rig.frame_size).cut(dict(read_video(pair.frames))[SECOND])
     assert frame.image.shape[1] > 1.6 * source.sensor.width
@@ -130,7 +132,11 @@ def test_the_agreement_shows_a_knocked_rig(engine, pair, tmp_path):
 
 def test_parallax_is_measured_where_things_move(pair):
     source = aligned(
-        open_source(str(pair.events), duration_us=SECOND + 100_000), pair.frames, pair.rig_file, SECOND
+        open_source(str(pair.events), duration_us=SECOND + 100_000),
+        pair.frames,
+        pair.rig_file,
+        SECOND,
+        calibrate,
     )
     batches, view = list(source), View(pair.rig, pair.rig.frame_size)
     first, last = [keyframe for batch in batches for keyframe in batch.keyframes]
@@ -148,7 +154,7 @@ def test_a_corrected_delay_moves_the_keyframes_and_nothing_else(pair, delay_us):
     source = open_source("sim", duration_us=2 * SECOND + 1, keyframe_every_us=SECOND)
     camera = FrameCamera(source.sensor, rig=replace(pair.rig, delay_us=delay_us + 7), delayed_us=7)
     source = list(source)
-    batches = list(retimed(Replayed(pair.rig.sensor, lambda: iter(source)), camera))
+    batches = list(retimed(BatchRecording(pair.rig.sensor, lambda: source), camera))
     start_us = source[0].period.start_us
     times = [keyframe.t_us - start_us for batch in batches for keyframe in batch.keyframes]
     assert times == ([750_000, 1_750_000] if delay_us < 0 else [250_000, 1_250_000])
@@ -189,7 +195,7 @@ def test_a_backdrop_does_not_drift_in_minutes_of_one_sided_events():
                 period, Events.of(np.sort(rng.integers(period.start_us, period.end_us, count)), *columns)
             )
 
-    *_, last = OnBackdrop(Replayed(sensor, batches), picture)
+    *_, last = OnBackdrop(BatchRecording(sensor, batches), picture)
     assert np.array_equal(last.keyframes[-1].image, picture)
 
 
@@ -209,7 +215,7 @@ def test_wrong_rigs_and_frames_are_explained(pair, tmp_path):
         ("rstp://admin:secret@127.0.0.1/live", None, r"^rstp://127.0.0.1 is not a file"),
     ]:
         with pytest.raises(EvreelError, match=message):
-            aligned(events, frames, rig, None)
+            aligned(events, frames, rig, None, calibrate)
 
 
 def test_simulate_writes_a_pair_with_every_fault(evreel, tmp_path):
@@ -234,7 +240,9 @@ def test_simulate_writes_a_pair_with_every_fault(evreel, tmp_path):
 
 
 def test_a_pair_saved_as_one_file_is_rendered_trained_on_and_evaluated(evreel, pair, tmp_path):
-    source = aligned(open_source(str(pair.events), duration_us=SECOND), pair.frames, pair.rig_file, None)
+    source = aligned(
+        open_source(str(pair.events), duration_us=SECOND), pair.frames, pair.rig_file, None, calibrate
+    )
     write_aedat4(saved := tmp_path / "saved.aedat4", source)
     opened = open_source(str(saved))
     assert opened.frame_camera == source.frame_camera

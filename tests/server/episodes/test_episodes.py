@@ -9,10 +9,10 @@ import evreel as api
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND
 from evreel.server.episodes.tracker import Tracker
-from evreel.store.files.episodes import episodes_in
+from evreel.store.edits import erase
+from evreel.store.episodes import episodes_in
 from evreel.store.files.log import Record
 from evreel.store.status import Limit, Limits
-from evreel.store.upkeep import erase
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import Arrival, open_store
 from evreel.transport.codec import decode_events

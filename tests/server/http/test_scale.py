@@ -6,7 +6,7 @@ import pytest
 
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage.listing import answer
-from evreel.footage.motion import Region
+from evreel.footage.motion import MotionRegion
 from evreel.footage.timeline import timeline
 from evreel.store.archive import Archive
 from evreel.store.writer import open_store
@@ -57,9 +57,9 @@ def archives(tmp_path_factory):
     "work",
     [
         lambda archive: answer(archive, None, HOUR, None).gaps,
-        lambda archive: answer(archive, None, HOUR, None, Region()).episodes,
+        lambda archive: answer(archive, None, HOUR, None, MotionRegion()).episodes,
         lambda archive: archive.clips("gate", HOUR),
-        lambda archive: timeline(archive, None, days(1), 500, Region()).lanes[0].doubtful,
+        lambda archive: timeline(archive, None, days(1), 500, MotionRegion()).lanes[0].doubtful,
     ],
     ids=["spans and gaps", "motion", "clips", "timeline"],
 )
@@ -69,10 +69,12 @@ def test_a_query_costs_the_same_however_much_lies_outside_its_range(archives, wo
 
 
 def test_a_long_timeline_is_no_larger_than_its_bins_and_reads_no_clips(archives):
-    (lane,) = timeline(Archive(archives[1]), None, days(40), 50, Region()).lanes
+    (lane,) = timeline(Archive(archives[1]), None, days(40), 50, MotionRegion()).lanes
     assert all(0 < len(layer) <= 52 for layer in (lane.spans, lane.doubtful, lane.activity))
     clips = 40 * DAY_S // 20
-    assert cost(archives[1], lambda archive: timeline(archive, None, days(40), 50, Region())) < clips / 2
+    assert (
+        cost(archives[1], lambda archive: timeline(archive, None, days(40), 50, MotionRegion())) < clips / 2
+    )
 
 
 def test_a_search_through_days_of_motion_is_refused_over_http_and_a_jump_to_it_is_not(tmp_path):

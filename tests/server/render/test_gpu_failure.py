@@ -47,7 +47,9 @@ def test_jobs_wait_for_a_gpu_that_fails_in_use(tmp_path, monkeypatch):
     placement.workers.return_value = [Worker(EngineOptions("bridge"), partial(on_fragile_gpu, gpu))]
     with open_store(tmp_path / "data") as store:
         archive, queue = Archive(tmp_path / "data"), queue_of(store)
-        with closing(Scheduler(store, queue, placement, [("bridge", "{}")], lease_s=TIMEOUT_S)) as scheduler:
+        with closing(
+            Scheduler(store, queue, placement, [EngineOptions("bridge")], lease_s=TIMEOUT_S)
+        ) as scheduler:
             step_until = partial(wait_until, step=lambda: (scheduler.step(), time.sleep(0.02)))
             (group,) = scheduler.groups
             step_until(lambda: group.status().ready)

@@ -8,7 +8,7 @@ from evreel.core.errors import EvreelError
 from evreel.reconstruct.engine import EngineOptions
 from evreel.server.render.placement import devices_for
 from evreel.server.render.scheduler import Scheduler
-from evreel.server.settings import model_of, options_of, renderings_by_camera
+from evreel.server.settings import renderings_by_camera
 from evreel.store.archive import Archive
 from evreel.store.writer import open_store
 from support.backends import MoodyStaffing
@@ -23,7 +23,9 @@ def test_jobs_that_hang_crash_or_are_refused_are_set_aside_and_the_rest_are_done
         archive, queue = Archive(tmp_path), queue_of(store)
         queue.plan(NOW_US)
         store.db.execute("UPDATE jobs SET failures = 20")  # so that each rests for long after one try
-        with closing(Scheduler(store, queue, MoodyStaffing(), [("bridge", "{}")], lease_s=3)) as scheduler:
+        with closing(
+            Scheduler(store, queue, MoodyStaffing(), [EngineOptions("bridge")], lease_s=3)
+        ) as scheduler:
             wait_until(
                 lambda: not store.db.execute("SELECT 1 FROM jobs WHERE state != 'failed'").fetchone(),
                 lambda: (scheduler.step(), time.sleep(0.02)),
@@ -58,7 +60,7 @@ def test_a_camera_inherits_the_engines_options_only_with_the_engine():
     default = EngineOptions("evdiff", weights="someone/weights", settings={"size": "pad"})
     texts = "gate:fps=10", "dock: east_1: engine = bridge", "yard:weights=a,b, colour=guess", "yard:fps=29.97"
     found = renderings_by_camera(texts, default, Fraction(30))
-    assert {camera: (options_of(model_of(how)), how.fps) for camera, how in found.items()} == {
+    assert {camera: (how.engine, how.fps) for camera, how in found.items()} == {
         "gate": (default, 10),
         "dock: east_1": (EngineOptions("bridge"), 30),
         "yard": (

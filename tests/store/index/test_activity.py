@@ -5,7 +5,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
-from evreel.footage.motion import Region, episodes
+from evreel.footage.motion import MotionRegion, episodes
 from evreel.formats.aedat4 import Aedat4Reader
 from evreel.store.index import activity
 from evreel.store.index.activity import Motion, measure
@@ -69,12 +69,12 @@ def field(store, archive):
 @pytest.mark.parametrize(
     ("region", "within", "expected"),
     [
-        (Region(), ALL_TIME, [(2, 6), (30, 31)]),
-        (Region(), seconds(2.5, 30.25), [(2.5, 6), (30, 30.25)]),
-        (Region(), seconds(6, 30), []),
-        (Region.parse("0, 0, 20, 20"), ALL_TIME, [(2, 6)]),
-        (Region.parse("50% 50% 50% 50%"), ALL_TIME, [(30, 31)]),
-        (Region.parse("64,0,999,48"), ALL_TIME, []),
+        (MotionRegion(), ALL_TIME, [(2, 6), (30, 31)]),
+        (MotionRegion(), seconds(2.5, 30.25), [(2.5, 6), (30, 30.25)]),
+        (MotionRegion(), seconds(6, 30), []),
+        (MotionRegion.parse("0, 0, 20, 20"), ALL_TIME, [(2, 6)]),
+        (MotionRegion.parse("50% 50% 50% 50%"), ALL_TIME, [(30, 31)]),
+        (MotionRegion.parse("64,0,999,48"), ALL_TIME, []),
     ],
 )
 def test_motion_is_found_by_time_and_place(field, region, within, expected):
@@ -93,7 +93,7 @@ def test_motion_is_found_by_time_and_place(field, region, within, expected):
 )
 def test_a_region_that_means_nothing_is_refused(field, text, cause):
     with pytest.raises(EvreelError, match=cause):
-        episodes(field, "field", ALL_TIME, Region.parse(text))
+        episodes(field, "field", ALL_TIME, MotionRegion.parse(text))
 
 
 def test_every_step_counts_each_event_once(field, store):
@@ -117,7 +117,7 @@ def test_forgotten_seconds_can_be_restored_but_not_twice(field, store):
     rows = activity.seconds(store.db, 1, seconds(0, 40))
     before = [tuple(row) for row in store.db.execute("SELECT * FROM activity")]
     activity.forget(store.db, 1, ALL_TIME)
-    assert not episodes(field, "field", ALL_TIME, Region())
+    assert not episodes(field, "field", ALL_TIME, MotionRegion())
     activity.restore(store.db, 1, rows * 2)
     assert [tuple(row) for row in store.db.execute("SELECT * FROM activity")] == before
 

@@ -1,6 +1,7 @@
 from collections import Counter
 from types import SimpleNamespace
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND
 from evreel.store.jobs.queue import retry
@@ -8,7 +9,7 @@ from evreel.store.model import MAX_FAILURES
 from evreel.store.writer import open_store
 from support.chunks import NOW_US, START_US, add, between, claim_all, make_run, queue_of
 
-BRIDGE = "bridge", "{}"
+BRIDGE = EngineOptions("bridge")
 
 
 def planned(store, **lengths):

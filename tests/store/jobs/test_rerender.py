@@ -2,6 +2,7 @@ from fractions import Fraction
 
 import pytest
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND
@@ -25,7 +26,7 @@ from support.chunks import (
     store_and_render,
 )
 
-BETTER = Rendering("evdiff", Fraction(60), SECOND, '{"weights": "mine"}')
+BETTER = Rendering(EngineOptions("evdiff", "mine"), Fraction(60), SECOND)
 
 
 def ask(store, period):

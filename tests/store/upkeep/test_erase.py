@@ -11,11 +11,11 @@ from evreel.core.events import Events
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.store.archive import Archive
+from evreel.store.edits import erase, rename
 from evreel.store.files import log, trash
 from evreel.store.files.protection import Protection, protect, protections
 from evreel.store.index import activity
 from evreel.store.model import ERASED
-from evreel.store.upkeep import erase, rename
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
 from evreel.transport.chunk import parse_chunk

@@ -18,12 +18,12 @@ from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, now_us
 from evreel.store.archive import Archive
+from evreel.store.edits import erase, rename
 from evreel.store.files import log, protection
 from evreel.store.files.lock import locked
 from evreel.store.jobs import rerender
 from evreel.store.model import DAY_US, DELETED, ERASED, QUEUED
 from evreel.store.status import Limit, Limits
-from evreel.store.upkeep import erase, rename
 from evreel.store.upkeep.check import check
 from evreel.store.upkeep.repair import repair
 from evreel.store.upkeep.retention import Retention

@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 
 from evreel.core.ranges import ALL_TIME, hull, without
 from evreel.core.time import TimeRange
-from evreel.store.archive import camera_id_of
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.connection import cut_out, insert, insert_merged
 from evreel.store.index.ranges import extent_of, originals_in, parts_in
 from evreel.store.jobs import plan

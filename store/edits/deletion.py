@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from evreel.core.ranges import ALL_TIME, hull, union, without
 from evreel.core.time import SECOND, TimeRange
-from evreel.store.archive import clips_in
-from evreel.store.files import clips, trash
+from evreel.store.files import trash
 from evreel.store.files.folder import Folder
 from evreel.store.files.runs import RUN_FILE
 from evreel.store.index import activity
+from evreel.store.index.clips import drop_clips
 from evreel.store.index.connection import cut_out
-from evreel.store.index.ranges import originals_in, video_in
+from evreel.store.index.ranges import clips_in, originals_in, video_in
 from evreel.store.jobs import plan
 from evreel.store.model import StoredRun, period_of
 
@@ -50,7 +50,7 @@ def drop_originals(db: sqlite3.Connection, run: StoredRun, periods: Sequence[Tim
 
 def drop_clip(db: sqlite3.Connection, run: StoredRun, clip: sqlite3.Row) -> list[TimeRange]:
     """Delete a clip, and return the time that is left without video."""
-    clips.drop(db, [clip])
+    drop_clips(db, [clip])
     periods = without(period_of(clip), map(period_of, clips_in(db, run.camera_id, period_of(clip), run.id)))
     for period in periods:
         for table in "spans", "thrift":

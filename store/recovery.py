@@ -9,17 +9,19 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, TimeRange
-from evreel.store.files import clips, deleted, log, trash
+from evreel.store import catalog
+from evreel.store.catalog import Arrival
+from evreel.store.edits import erase, rename
+from evreel.store.files import clips, log, trash
 from evreel.store.files.durable import sync
 from evreel.store.files.erased import erased_time, erasures
 from evreel.store.files.folder import Folder
 from evreel.store.files.runs import RUN_FILE, RunFacts
-from evreel.store.index import activity, catalog
-from evreel.store.index.catalog import Arrival
+from evreel.store.index import activity
+from evreel.store.index.clips import add_clip, drop_replaced
 from evreel.store.index.connection import add_to_counter, next_stamp, transaction
-from evreel.store.jobs import plan, rerender
+from evreel.store.jobs import deleted, plan, rerender
 from evreel.store.model import StoredRun
-from evreel.store.upkeep import erase, rename
 from evreel.transport.chunk import parse_chunk
 from evreel.transport.envelope import MalformedError
 
@@ -127,8 +129,8 @@ def _restore_clips(db: sqlite3.Connection, folder: Folder, on_progress: Callable
         for path in sorted(path for path in hour.iterdir() if path.suffix != ".partial"):
             facts = clips.read_own_facts(folder, path)
             if facts and (run := catalog.find_run(db, facts.camera, facts.run)):
-                clips.add_clip(db, folder, run, facts, path)
-                clips.drop_replaced(db, run, facts.period)
+                add_clip(db, folder, run, facts, path)
+                drop_replaced(db, run, facts.period)
                 plan.mark_planned(db, run.id, facts.period)
                 next_stamp(db, facts.queued_us)
                 _restore_activity(db, run, facts)

@@ -13,21 +13,22 @@ from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, hull, intersection, shifted, without
 from evreel.core.segment import MARGIN_US
 from evreel.core.time import SECOND, TimeRange, frame_times, now_us
-from evreel.store import device_requests
-from evreel.store.archive import camera_id_of, run_named
-from evreel.store.files import clips, episodes, log, trash
+from evreel.store import catalog, device_requests, episodes
+from evreel.store.edits import deletion
+from evreel.store.files import clips, log, trash
 from evreel.store.files.durable import write_file, write_json
 from evreel.store.files.erased import Erasure, erasures
 from evreel.store.files.folder import Folder
 from evreel.store.files.protection import protections
-from evreel.store.index import activity, catalog, thrift
+from evreel.store.index import activity, thrift
+from evreel.store.index.cameras import camera_id_of, run_named
 from evreel.store.index.chunks import until_keyframe
+from evreel.store.index.clips import add_clip
 from evreel.store.index.connection import transaction
 from evreel.store.index.ranges import runs_in
 from evreel.store.jobs import plan
 from evreel.store.model import StoredRun, period_of
 from evreel.store.redaction import Redactor
-from evreel.store.upkeep import deletion
 from evreel.transport.chunk import Chunk, parse_chunk
 from evreel.transport.envelope import seal
 
@@ -200,7 +201,7 @@ def _erase_video(
         with transaction(db):
             trash.forget(db)
             for facts, path in remains:
-                clips.add_clip(db, folder, run, facts, path)
+                add_clip(db, folder, run, facts, path)
             for clip in rows:
                 deletion.drop_clip(db, run, clip)
         trash.empty(db, folder)

@@ -14,11 +14,11 @@ from evreel.core.events import Events
 from evreel.core.motion import Motion, measure
 from evreel.core.ranges import shifted, without
 from evreel.core.time import TimeRange
-from evreel.store.archive import camera_id_of
 from evreel.store.files.folder import Folder
 from evreel.store.files.log import Record
 from evreel.store.files.runs import RunFacts
 from evreel.store.index import activity
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.chunks import headers
 from evreel.store.index.connection import add_to_rate, insert, insert_merged
 from evreel.store.jobs import plan

@@ -10,10 +10,10 @@ from pathlib import Path
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import hull, intersection, union
 from evreel.core.time import SECOND, TimeRange
-from evreel.store.archive import camera_id_of
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
 from evreel.store.files.zones import Box
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.ranges import originals_in, video_in
 from evreel.store.model import MAX_CLIP_US
 

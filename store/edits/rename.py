@@ -8,7 +8,7 @@ from dataclasses import replace
 import msgspec
 
 from evreel.core.errors import EvreelError
-from evreel.store.archive import camera_id_of
+from evreel.store import catalog
 from evreel.store.files import trash
 from evreel.store.files.durable import sync, write_file, write_json
 from evreel.store.files.erased import erasures
@@ -16,7 +16,7 @@ from evreel.store.files.folder import Folder
 from evreel.store.files.protection import protections
 from evreel.store.files.renamed import FormerName, former_names
 from evreel.store.files.runs import RUN_FILE
-from evreel.store.index import catalog
+from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.connection import transaction
 from evreel.store.jobs import plan
 from evreel.transport.chunk import check_camera_name

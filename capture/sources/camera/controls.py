@@ -1,10 +1,9 @@
-"""What can be set on a camera, and how each model's event pixels are told."""
+"""Sets the sensitivity and filters of each model's event pixels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-from evreel.core.capture_settings import FILTER_STEP_US, Bias
+from evreel.core.capture_settings import FILTER_STEP_US, CameraSettings
 from evreel.core.errors import EvreelError
 
 Device = Any
@@ -14,18 +13,6 @@ _BIAS_FAMILIES = {"DAVIS240": "Davis240", "CDAVIS": "CDavis"}
 
 _Control = tuple[Any, ...]
 """What follows `get` and `set` in the names of the driver's methods, then any arguments that both take."""
-
-
-@dataclass(frozen=True, slots=True)
-class CameraSettings:
-    """A camera's settings. None leaves a setting as the driver has it."""
-
-    exposure_us: int | None = None
-    """Automatic if None."""
-    contrast_threshold: int | None = None
-    biases: tuple[Bias, ...] = ()
-    noise_filter_us: int | None = None
-    refractory_us: int | None = None
 
 
 class Controls:

@@ -1,0 +1,1 @@
+"""Deletes, erases and renames what is stored."""

@@ -1,0 +1,33 @@
+"""Finds cameras and runs in the index by their names."""
+
+import sqlite3
+
+from evreel.core.errors import EvreelError
+from evreel.store.model import StoredRun
+
+
+def names_of_cameras(db: sqlite3.Connection) -> list[str]:
+    return [row["name"] for row in db.execute("SELECT name FROM cameras ORDER BY name")]
+
+
+def camera_id_of(db: sqlite3.Connection, camera: str) -> int:
+    if row := db.execute("SELECT id FROM cameras WHERE name = ?", [camera]).fetchone():
+        return int(row["id"])
+    raise EvreelError(no_such_camera(camera, names_of_cameras(db)))
+
+
+def no_such_camera(camera: str, names: list[str]) -> str:
+    cure = f"Choose from {', '.join(map(repr, names))}." if names else "No camera has sent anything yet."
+    return f"There is no camera called {camera!r}. {cure}"
+
+
+def run_named(db: sqlite3.Connection, camera: str | None, name: str) -> StoredRun:
+    """Return the one run whose id starts with `name`. Raises EvreelError."""
+    found = db.execute(
+        "SELECT id FROM runs WHERE coalesce(camera_id = ?, true) AND instr(name, ?) = 1 LIMIT 2",
+        [None if camera is None else camera_id_of(db, camera), name.strip().lower()],
+    ).fetchall()
+    if len(found) != 1:
+        cause = "More than one run's id starts" if found else "No run's id starts"
+        raise EvreelError(f"{cause} with {name!r}. `evreel query --runs` lists them.")
+    return StoredRun.load(db, found[0]["id"])
