@@ -40,6 +40,18 @@ def aedat4(path, events):
     write_aedat4(path, Played([Batch(TimeRange(0, 1), events)], files.DAVIS, False))
 
 
+def aedat4_by_dv(path, events):
+    """With dv-processing's defaults, as a camera's owner records it."""
+    import dv_processing as dv
+
+    aedat4(ours := path.with_suffix(".ours.aedat4"), events)
+    file = dv.io.MonoCameraRecording(str(ours))
+    config = dv.io.MonoCameraWriter.EventOnlyConfig("c", file.getEventResolution())
+    writer = dv.io.MonoCameraWriter(str(path), config)
+    for store in iter(file.getNextEventBatch, None):
+        writer.writeEvents(store)
+
+
 def table(path, events, separator):
     row = separator.join(["{}" if separator == "," else "{:.9f}", "{}", "{}", "{:d}\n"])
     columns = events.t if separator == "," else events.t / 1e6, events.x, events.y, events.p
@@ -167,6 +179,7 @@ def polars(path):
 
 FORMATS = {
     "AEDAT4": ("a.aedat4", aedat4, [dv_processing, eventcv, faery, evlib]),
+    "AEDAT4, LZ4": ("a.aedat4", aedat4_by_dv, [dv_processing, eventcv, faery, evlib]),
     "AEDAT 3.1": ("a.aedat", files.write_aedat3, [tonic, evlib]),
     "AEDAT 2": ("a.aedat", files.write_aedat2, [eventcv_mirrored, evlib]),
     "EVT 2.0": ("a.raw", partial(files.write_prophesee, version="evt2"), [faery, eventcv, evlib]),

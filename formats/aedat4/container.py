@@ -1,6 +1,7 @@
 """An AEDAT4 file as streams of packets."""
 
 import struct
+import threading
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -51,6 +52,14 @@ class Packet:
     position: int
     data: bytes
 
+    def __len__(self) -> int:
+        return len(self.data)
+
+
+class _OfEachThread(threading.local):
+    def __init__(self) -> None:
+        self.zstd = zstandard.ZstdDecompressor()
+
 
 class Container:
     """An AEDAT4 file's header and packets.
@@ -60,7 +69,7 @@ class Container:
 
     def __init__(self, path: Path, note: Callable[[str], None]) -> None:
         self.path, self._note = path, note
-        self._zstd = zstandard.ZstdDecompressor()
+        self._own = _OfEachThread()
         with path.open("rb") as file:
             file.seek(len(MAGIC))
             try:
@@ -135,7 +144,7 @@ class Container:
             frame = lz4.frame.LZ4FrameDecompressor()
             prefix, read = frame.decompress(data, SIZE.size), partial(frame.decompress, b"")
         else:
-            read = self._zstd.stream_reader(data).read
+            read = self._own.zstd.stream_reader(data).read
             prefix = read(SIZE.size)
         if prefix == BINNED:
             return BINNED + read(_MAX_BINNED_BYTES)

@@ -10,20 +10,25 @@ from evreel.core.events import Events
 from evreel.core.ranges import union
 from evreel.core.recording import Keyframe, size_of
 from evreel.formats.aedat4.binned import BINNED, binned_records
-from evreel.formats.aedat4.container import Container, Packet, StreamInfo
+from evreel.formats.aedat4.container import MAX_PACKET_BYTES, Container, Packet, StreamInfo
 from evreel.formats.aedat4.layout import (
     DRAWN_SOURCES,
     EVENT,
     EVENTS,
     FRAMES,
     SAMPLE_TYPES,
+    Compression,
     Fields,
     FrameField,
     as_events,
 )
+from evreel.formats.ahead import mapped_ahead
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.pictures import Levels, swap_red_and_blue
 from evreel.formats.reader import Reader, in_groups
+
+_COMPRESSED_EVENT_BYTES = 6
+"""About what Zstandard or LZ4 leaves of an event."""
 
 
 class Aedat4Reader(Reader):
@@ -67,21 +72,29 @@ class Aedat4Reader(Reader):
 
     def _events_from(self, place: int) -> Iterator[Events]:
         packets = self._file.packets(self._event_stream, place) if self._event_stream else ()
-        for group in in_groups(map(self._records_in, packets), EVENT.itemsize):
-            yield as_events(np.frombuffer(group[0] if len(group) == 1 else b"".join(group), EVENT))
+        if self._file.compression == Compression.NONE:
+            return map(self._events_in, in_groups(packets, EVENT.itemsize))
+        return mapped_ahead(self._events_in, in_groups(packets, _COMPRESSED_EVENT_BYTES))
 
     def _frames_from(self, place: int) -> Iterator[Keyframe]:
         packets = self._file.packets(self._frame_stream, place) if self._frame_stream else ()
         return filter(None, map(self._keyframe_in, packets))
 
-    def _records_in(self, packet: Packet) -> memoryview:
-        with self._file.contents(packet) as contents:
-            if contents[: len(BINNED)] == BINNED:
-                self.note(
-                    "jAER saved it with lossy time bins, so each event is timed at the start of its bin."
-                )
-                return binned_records(contents)
+    def _events_in(self, packets: list[Packet]) -> Events:
+        parts, size = [], 0
+        for packet in packets:
+            with self._file.contents(packet) as contents:
+                if size > MAX_PACKET_BYTES:
+                    raise ValueError("the packets expand beyond belief")
+                parts.append(self._records_in(contents))
+            size += len(parts[-1])
+        return as_events(np.frombuffer(parts[0] if len(parts) == 1 else b"".join(parts), EVENT))
+
+    def _records_in(self, contents: bytes | memoryview) -> memoryview:
+        if contents[: len(BINNED)] != BINNED:
             return Fields(contents, EVENTS).vector(0, EVENT.itemsize)
+        self.note("jAER saved it with lossy time bins, so each event is timed at the start of its bin.")
+        return binned_records(contents)
 
     def _keyframe_in(self, packet: Packet) -> Keyframe | None:
         with self._file.contents(packet) as contents:

@@ -1,7 +1,7 @@
 """Reads events, frames and the sensor's size from named arrays, wherever those are kept."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -70,9 +70,12 @@ class ArraysReader(TabularReader):
         return -(-self._table.length // _BLOCK_ROWS)
 
     def _events_from(self, place: int) -> Iterator[Events]:
-        for start in range(place * _BLOCK_ROWS, self._table.length, _BLOCK_ROWS):
-            columns = self._table.read(slice(start, start + _BLOCK_ROWS))
+        starts = range(place * _BLOCK_ROWS, self._table.length, _BLOCK_ROWS)
+        for columns in self._blocks(slice(start, start + _BLOCK_ROWS) for start in starts):
             yield self._as_events(*(columns[index] for index in self._order))
+
+    def _blocks(self, rows: Iterator[slice]) -> Iterator[Sequence[Column]]:
+        return map(self._table.read, rows)
 
     def _samples(self, number: int) -> NDArray[Any]:
         return np.asarray(self._images[number])

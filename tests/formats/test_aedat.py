@@ -1,9 +1,12 @@
-"""AEDAT 2 and 3."""
+"""AEDAT 1, 2 and 3."""
+
+import struct
+from dataclasses import replace
 
 import pytest
 
 from evreel.core.errors import EvreelError
-from evreel.core.events import Sensor
+from evreel.core.events import Events, Sensor
 from support.event_files import (
     DAVIS,
     assert_same_events,
@@ -35,6 +38,25 @@ def test_the_addresses_are_told_by_the_chip_or_else_by_their_size(tmp_path, chip
     reader, events, _ = read(write_aedat2(tmp_path / "a.aedat", wanted, chip=chip, sensor=sensor))
     assert_same_events(events, wanted)
     assert (reader.sensor, reader.has_frames) == (sensor, False)
+
+
+def test_aedat1_has_addresses_of_two_bytes(tmp_path):
+    records = [(0x0000, 5), (0x7FFF, 9), (0x8000, 10), (0x0A29, 70_000)]  # the third is a trigger
+    data = b"#!AER-DAT1.0\r\n# Timestamps tick is 1 us\r\n"
+    (path := tmp_path / "a.dat").write_bytes(data + b"".join(struct.pack(">HI", *each) for each in records))
+    reader, events, _ = read(path)
+    assert_same_events(events, Events.of([5, 9, 70_000], [127, 0, 107], [127, 0, 117], [1, 0, 0]))
+    assert (reader.model, reader.sensor) == ("AEDAT 1", Sensor(128, 128))
+
+
+def test_aedat_3_0_counts_rows_from_the_bottom(tmp_path):
+    events, frames = camera_events(), camera_frames()
+    upturned = [replace(frame, image=frame.image[::-1]) for frame in frames]
+    path = write_aedat3(tmp_path / "a.aedat", replace(events, y=DAVIS.height - 1 - events.y), upturned)
+    path.write_bytes(path.read_bytes().replace(b"DAT3.1", b"DAT3.0", 1).replace(b"#!END-HEADER\r\n", b"", 1))
+    _, found_events, found_frames = read(path)
+    assert_same_events(found_events, events)
+    assert_same_frames(found_frames, frames)
 
 
 def test_a_first_event_that_starts_like_a_comment_is_kept(tmp_path):

@@ -62,13 +62,14 @@ def test_packets_are_timed_from_their_base(tmp_path, storage, encoding, encode):
     assert_same_events(read(bag.write(tmp_path / "recorded"))[1], EVENTS)
 
 
-def test_evt3_runs_on_across_packets_and_is_put_on_the_bags_clock(tmp_path):
-    data = write_prophesee(tmp_path / "a.raw", later(EVENTS, 5_000_000 - UNIX_US), "evt3").read_bytes()
+@pytest.mark.parametrize("encoding", ["evt2", "evt3"])
+def test_prophesees_words_run_on_across_packets_and_are_put_on_the_bags_clock(tmp_path, encoding):
+    data = write_prophesee(tmp_path / "a.raw", later(EVENTS, 5_000_000 - UNIX_US), encoding).read_bytes()
     while data.startswith(b"% "):
         data = data.partition(b"\n")[2]
     bag = Bag("mcap").add_packet("/event_camera/trigger", UNIX_US, "trigger", bytes(8))
-    for start in range(0, len(data), 5002):
-        bag.add_packet("/event_camera/events", UNIX_US + start, "evt3", data[start : start + 5002])
+    for start in range(0, len(data), 5004):
+        bag.add_packet("/event_camera/events", UNIX_US + start, encoding, data[start : start + 5004])
     assert_same_events(read(bag.write(tmp_path / "recorded"))[1], EVENTS)
 
 

@@ -1,0 +1,29 @@
+"""Decompresses the next blocks of a file on other cores, while the caller works on this one."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_MOST_THREADS = 4
+_ON_DEMAND = 2
+"""A seek takes only a block or two, so no work is done ahead until this many have been asked for."""
+
+
+def mapped_ahead(work: Callable[[T], R], items: Iterable[T], threads: int = _MOST_THREADS) -> Iterator[R]:
+    """Do as `map` does, on threads. It gains only if `work` lets go of the interpreter's lock."""
+    items, threads = iter(items), min(threads, os.cpu_count() or 1)
+    yield from map(work, islice(items, _ON_DEMAND))
+    with ThreadPoolExecutor(threads, "reader") as pool:
+        begun: deque[Future[R]] = deque()
+        for item in items:
+            begun.append(pool.submit(work, item))
+            if len(begun) > threads + 1:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
