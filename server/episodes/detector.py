@@ -17,12 +17,15 @@ from evreel.core.time import SECOND, TimeRange
 from evreel.store.files.zones import Box, Watch
 
 Cells = NDArray[np.bool_]
+Counts = NDArray[np.uint8]
+"""A picture of each pixel's OFF events, above one of its ON events. A count stops at 255."""
 
-_STEPS_US = SECOND // 10, SECOND // 2
-"""For quick things and for slow ones. Each holds whole cycles of 50 Hz and of 60 Hz mains."""
+_QUICK_US, _SLOW_US = SECOND // 10, SECOND // 2
+"""The steps for quick things and for slow ones. Each holds whole cycles of 50 Hz and of 60 Hz mains."""
 _CELLS_ACROSS = 80
 _REACH = 25
 """How many cells may lie between a thing's brighter and darker sides, or between its places in two steps."""
+_WITHIN_REACH = np.ones((2 * _REACH + 1,) * 2, np.uint8)
 _SIGMAS = 3.5
 
 
@@ -37,80 +40,95 @@ class Movement:
 
 
 class Detector:
-    """Follows one run. Give it the batches that may hold motion, in order."""
+    """Follows one run. Give it the batches that may hold motion, in order.
+
+    Each event is only counted. All else is done to whole pictures of bytes, however many there are.
+    """
 
     def __init__(self, sensor: Sensor) -> None:
         self._sensor = sensor
-        self._side = max(4, max(sensor.shape) // _CELLS_ACROSS)
-        self._shape = -(-sensor.height // self._side), -(-sensor.width // self._side)
-        self._unfinished = Batch(TimeRange(0, 0), Events.empty())
+        side = max(4, max(sensor.shape) // _CELLS_ACROSS)
+        self._shape = -(-sensor.height // side), -(-sensor.width // side)
+        self._edges = [np.arange(0, length + 2 * side, side).clip(0, length) for length in sensor.shape]
+        self._unfinished: dict[int, tuple[int, Counts]] = {}
         self._last: dict[int, tuple[TimeRange, Cells]] = {}
-        self._fired: dict[int, tuple[TimeRange, NDArray[np.bool_]]] = {}
+        self._counted: dict[int, tuple[int, Counts]] = {}
 
     def add(self, batch: Batch, watch: Watch) -> list[Movement]:
         """Return the movements in the steps that the batch completes, by their start."""
-        start_us, end_us = batch.period.start_us, batch.period.end_us
-        events, held = batch.events, self._unfinished
-        if held.period.end_us == start_us:
-            events = Events.join([held.events, events])
-        rest = TimeRange(end_us - end_us % _STEPS_US[-1], end_us)
-        self._unfinished = Batch(rest, events.during(rest))
-        found = [
-            movement
-            for step_us in _STEPS_US
-            for t_us in range(start_us - start_us % step_us, end_us - step_us + 1, step_us)
-            for movement in self._step(events, TimeRange(t_us, t_us + step_us), watch)
-        ]
+        found: list[Movement] = []
+        start_us = batch.period.start_us
+        while start_us < batch.period.end_us:
+            end_us = min(start_us - start_us % _QUICK_US + _QUICK_US, batch.period.end_us)
+            new = self._count(batch.events.during(TimeRange(start_us, end_us)))
+            for step_us in _QUICK_US, _SLOW_US:
+                until_us, held = self._unfinished.pop(step_us, (None, new))
+                counts = np.asarray(cv2.add(held, new), np.uint8) if until_us == start_us else new
+                if end_us % step_us:
+                    self._unfinished[step_us] = end_us, counts
+                else:
+                    found += self._step(counts, TimeRange(end_us - step_us, end_us), watch)
+            start_us = end_us
         return sorted(found, key=lambda movement: movement.period)
 
-    def _step(self, events: Events, period: TimeRange, watch: Watch) -> Iterator[Movement]:
-        brighter, darker = self._changed(events.during(period), period)
+    def _count(self, events: Events) -> Counts:
+        height, width = self._sensor.shape
+        counts = np.zeros(2 * height * width, np.uint16)
+        for block in events.blocks():
+            rows = events.p[block] * np.uint16(height) + events.y[block]
+            slots = np.multiply(rows, width, dtype=np.intp)
+            slots += events.x[block]
+            np.add.at(counts, slots, np.uint16(1))
+        return np.asarray(cv2.convertScaleAbs(counts.reshape(2 * height, width)), np.uint8)
+
+    def _step(self, counts: Counts, period: TimeRange, watch: Watch) -> Iterator[Movement]:
+        if np.count_nonzero(votes := self._votes(counts, period)) < 2 * _SIGMAS**2:
+            return
+        brighter, darker = self._changed(votes)
         if watch.zones:
             heeded = self._heeded(watch)
             brighter, darker = brighter & heeded, darker & heeded
-        if min(brighter.sum(), darker.sum()) < watch.least_cells:
+        if min(np.count_nonzero(brighter), np.count_nonzero(darker)) < watch.least_cells:
             return
         moving = (brighter & _near(darker)) | (darker & _near(brighter))
         earlier, before = self._last.get(period.duration_us, (period, moving))
         self._last[period.duration_us] = period, moving
         if earlier.end_us != period.start_us or not (moving := moving & _near(before)).any():
             return
-        (rows, columns), (height, width) = moving.nonzero(), self._shape
-        left, top, right, bottom = map(int, (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1))
+        (left, top, across, down), (height, width) = cv2.boundingRect(moving.view(np.uint8)), self._shape
         yield Movement(
             TimeRange(earlier.start_us, period.end_us),
-            Box(left / width, top / height, right / width, bottom / height),
-            float(moving.mean()) * (_STEPS_US[0] / period.duration_us),
+            Box(left / width, top / height, (left + across) / width, (top + down) / height),
+            int(np.count_nonzero(moving)) / moving.size * (_QUICK_US / period.duration_us),
             tuple(
                 zone.name for zone in watch.zones if not zone.ignore and moving[self._area(zone.box)].any()
             ),
         )
 
-    def _changed(self, events: Events, period: TimeRange) -> tuple[Cells, Cells]:
-        """Return where more pixels got brighter than chance allows, and where more got darker."""
-        slots = 2 * events.addresses(self._sensor) + events.p
-        counts = np.bincount(slots, minlength=2 * self._sensor.pixels)
-        own, opposite = counts[slots], counts[slots ^ 1]
+    def _votes(self, counts: Counts, period: TimeRange) -> NDArray[np.bool_]:
+        """Return the pixels that got darker, above those that got brighter."""
+        opposite = np.vstack([counts[self._sensor.height :], counts[: self._sensor.height]])
         # A pixel has one vote, however hot it is, and none if it only swung to and fro.
-        votes = (own - opposite > np.sqrt(opposite)) / own
+        surplus = cv2.subtract(counts, opposite)
+        voted = (cv2.multiply(surplus, surplus) > opposite).ravel()
         # A camera that trembles draws its edges one pixel thick, and a thing that moves sweeps an area.
-        voted = np.zeros(len(counts), np.bool_)
-        voted[slots] = votes > 0
-        for stride in 2, 2 * self._sensor.width:
-            votes *= voted.take(slots - stride, mode="wrap") | voted.take(slots + stride, mode="wrap")
-        earlier, fired = self._fired.get(period.duration_us, (period, None))
-        if fired is not None and earlier.end_us == period.start_us:
-            votes[fired[slots]] = 0  # A lamp can seem to brighten for ever, but an edge moves on.
-        self._fired[period.duration_us] = period, counts > 1
-        height, width = self._shape
-        cells = (events.y // self._side).astype(np.intp) * width + events.x // self._side
-        tally = np.bincount(2 * cells + events.p, votes, 2 * height * width).reshape(height, width, 2)
+        votes = voted.copy()
+        for stride in 1, self._sensor.width:
+            votes[stride:-stride] &= voted[: -2 * stride] | voted[2 * stride :]
+        until_us, earlier = self._counted.get(period.duration_us, (None, counts))
+        if until_us == period.start_us:
+            votes &= earlier.ravel() <= 1  # A lamp can seem to brighten for ever, but an edge moves on.
+        self._counted[period.duration_us] = period.end_us, counts
+        return votes.reshape(counts.shape)
+
+    def _changed(self, votes: NDArray[np.bool_]) -> tuple[Cells, Cells]:
+        """Return where more pixels got brighter than chance allows, and where more got darker."""
+        rows, columns = self._edges
+        sums = cv2.integral(votes.view(np.uint8)).take([rows, rows + self._sensor.height], 0).take(columns, 2)
         # Windows of two by two cells overlap, so that no edge falls between them.
-        windows = cv2.boxFilter(
-            tally.astype(np.float32), -1, (2, 2), None, (0, 0), False, cv2.BORDER_CONSTANT
-        )
-        down, up = windows[..., 0], windows[..., 1]
-        chance = np.maximum(_SIGMAS * np.sqrt(up + down), 1)
+        bands = sums[:, 2:] - sums[:, :-2]
+        down, up = np.subtract(bands[..., 2:], bands[..., :-2], dtype=np.float32)
+        chance = _SIGMAS * np.sqrt(up + down)
         return up - down > chance, down - up > chance
 
     def _heeded(self, watch: Watch) -> Cells:
@@ -128,4 +146,4 @@ class Detector:
 
 
 def _near(cells: Cells) -> Cells:
-    return cv2.dilate(cells.view(np.uint8), np.ones((2 * _REACH + 1,) * 2, np.uint8)) > 0
+    return cv2.dilate(cells.view(np.uint8), _WITHIN_REACH) > 0
