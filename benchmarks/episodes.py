@@ -29,7 +29,7 @@ from evreel.formats.opening import open_recording
 from evreel.formats.video import video_info
 from evreel.server.episodes.tracker import Tracker
 from evreel.server.subprocesses import ServerSubprocess
-from evreel.store.episodes import Episode, episodes_in, keep
+from evreel.store.episodes import Episode, Part, episodes_in, keep
 from evreel.store.files.log import Record
 from evreel.store.files.zones import Box
 from evreel.store.writer import Arrival, open_store
@@ -124,7 +124,9 @@ def night() -> None:
         with open_store(data) as store:
             for start_s in range(START_S + 100, START_S + 8 * 3600, 576):
                 period = TimeRange(start_s * SECOND, (start_s + 10) * SECOND)
-                episode = Episode(f"{period.start_us}-0", period, period.start_us, 0.1, Box(0, 0, 1, 1))
+                (run,) = store.archive.runs("gate", period)
+                part = Part(run.id, period, period.start_us, 0.1, Box(0, 0, 1, 1))
+                episode = Episode(f"{period.start_us}-0", (part,))
                 keep(store.db, store.folder, "gate", episode)
         with ServerSubprocess(Path(scratch, "serve.log"), data, "--workers=0") as server:
             ask = partial(

@@ -12,6 +12,7 @@ from evreel.store.episodes import MAX_EPISODE_US, Episode, episodes_in, first_st
 from evreel.store.files.zones import Box
 
 MAX_EPISODES = 20_000
+_EVERYWHERE = Box(0, 0, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -30,8 +31,9 @@ class ListedEpisode(Listed):
 
 
 def listed(camera: str, episode: Episode, zone: Zone) -> ListedEpisode:
-    own = episode.id, episode.ongoing, episode.best_us, episode.strength, episode.region, episode.zones
-    return ListedEpisode(*listed_fields(camera, episode.period, zone), *own)
+    whole = episode.whole
+    own = episode.id, episode.ongoing, whole.best_us, whole.strength, whole.region or _EVERYWHERE, whole.zones
+    return ListedEpisode(*listed_fields(camera, whole.period, zone), *own)
 
 
 def list_episodes(
@@ -42,7 +44,7 @@ def list_episodes(
         listed(name, episode, zone)
         for name in camera_names(archive, camera)
         for episode in episodes_in(archive.folder, name, period)
-        if in_zone is None or in_zone in episode.zones
+        if in_zone is None or in_zone in episode.whole.zones
     )
     if len(episodes := list(islice(found, MAX_EPISODES + 1))) > MAX_EPISODES:
         raise TooLargeError(f"This range has more than {MAX_EPISODES:,} episodes.", "Ask for less at a time.")

@@ -4,18 +4,19 @@ import logging
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from pathlib import Path
 
 from evreel.core.errors import EvreelError
-from evreel.core.ranges import hull, intersection, union
+from evreel.core.ranges import ALL_TIME, hull, intersection, union
 from evreel.core.time import SECOND, TimeRange
 from evreel.store.files.durable import read_list, write_json
+from evreel.store.files.erased import erased_time, erasures
 from evreel.store.files.folder import Folder
 from evreel.store.files.zones import Box
 from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.ranges import originals_in, video_in
-from evreel.store.model import MAX_CLIP_US
+from evreel.store.model import MAX_CLIP_US, StoredRun
 
 logger = logging.getLogger(__name__)
 
@@ -26,26 +27,60 @@ LEAD_US = SECOND
 """How much of the footage on either side of an episode is played, exported and kept with it."""
 
 _HOUR_US = 3600 * SECOND
+_PART_US, _PARTS = SECOND, 8
+"""A part may be this long, or as long as one of so many in its episode so far."""
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """What moved in a short time of one run. At `best_us` it changed the most: `strength`, of the picture.
+
+    It has no `region` if some of its time was erased, since nothing must tell what moved then.
+    """
+
+    run: str
+    period: TimeRange
+    best_us: int
+    strength: float = 0
+    region: Box | None = None
+    zones: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Episode:
     """A stretch of motion. Its `id` opens with the time at which it was first found to start.
 
-    At `best_us` it changed the most: `strength`, as a share of the picture. `region` holds all that moved.
+    All that is known of it is kept by the part, so that what is said of erased footage can go with it.
     """
 
     id: str
-    period: TimeRange
-    best_us: int
-    strength: float
-    region: Box
-    zones: tuple[str, ...] = ()
+    parts: tuple[Part, ...]
     ongoing: bool = False
+
+    @property
+    def period(self) -> TimeRange:
+        return hull([part.period for part in self.parts])
+
+    @property
+    def whole(self) -> Part:
+        """Its parts, taken together."""
+        return _joined(self.parts)
 
     @property
     def with_lead(self) -> TimeRange:
         return TimeRange(self.period.start_us - LEAD_US, self.period.end_us + LEAD_US)
+
+    def extended(self, new: Part) -> "Episode":
+        """Return it with more motion, which cannot move its start before its id's time."""
+        if not (period := new.period.overlap(replace(ALL_TIME, start_us=first_start_us(self.id)))):
+            return self
+        parts, new = list(self.parts), _cut(new, [period])
+        longest_us = max(_PART_US, self.period.duration_us // _PARTS)
+        for place, part in enumerate(parts):
+            if part.run == new.run and part.region and hull([part.period, period]).duration_us <= longest_us:
+                parts[place] = _joined([part, new])
+                return replace(self, parts=tuple(parts))
+        return replace(self, parts=(*parts, new))
 
 
 def first_start_us(episode_id: str) -> int:
@@ -86,12 +121,15 @@ def overlap_test(folder: Folder, camera: str) -> Callable[[TimeRange], bool]:
 
 def keep(db: sqlite3.Connection, folder: Folder, camera: str, episode: Episode) -> Episode | None:
     """Store an episode, cut to the footage that is left of it, or delete it. The caller holds the lock."""
-    camera_id, period = camera_id_of(db, camera), episode.period
-    held = (part for _, part in originals_in(db, camera_id, period) + video_in(db, camera_id, period))
-    kept = None
-    if parts := intersection([period], held):
-        best_us = episode.best_us if any(episode.best_us in part for part in parts) else parts[0].start_us
-        kept = replace(episode, period=hull(parts), best_us=best_us)
+    camera_id, period, erased = camera_id_of(db, camera), episode.period, erasures(folder)
+    stored = originals_in(db, camera_id, period) + video_in(db, camera_id, period)
+    names = {run_id: StoredRun.load(db, run_id).name for run_id, _ in stored}
+    parts = []
+    for part in episode.parts:
+        if left := intersection([part.period], (each for run, each in stored if names[run] == part.run)):
+            is_erased = any(map(part.period.overlap, erased_time(erased, camera, part.run)))
+            parts.append(_cut(Part(part.run, part.period, left[0].start_us) if is_erased else part, left))
+    kept = replace(episode, parts=tuple(parts)) if parts else None
     known = _read(path := _file(folder, camera, first_start_us(episode.id) // _HOUR_US))
     others = [each for each in known if each.id != episode.id]
     if not (now := sorted([*others, *filter(None, [kept])], key=lambda each: each.period)):
@@ -106,6 +144,21 @@ def prune(db: sqlite3.Connection, folder: Folder, camera: str, gone: Sequence[Ti
     for period in gone:
         for episode in episodes_in(folder, camera, period):
             keep(db, folder, camera, episode)
+
+
+def _cut(part: Part, left: Sequence[TimeRange]) -> Part:
+    best_us = part.best_us if any(part.best_us in each for each in left) else left[0].start_us
+    return replace(part, period=hull(left), best_us=best_us)
+
+
+def _joined(parts: Sequence[Part]) -> Part:
+    regions = [part.region for part in parts if part.region]
+    return replace(
+        max(parts, key=lambda part: part.strength),
+        period=hull([part.period for part in parts]),
+        region=reduce(Box.joined, regions) if regions else None,
+        zones=tuple(sorted({zone for part in parts for zone in part.zones})),
+    )
 
 
 def _file(folder: Folder, camera: str, hour: int) -> Path:

@@ -54,8 +54,8 @@ class Dispatcher:
 
     def announce(self, camera: str, episode: Episode) -> None:
         """Tell of an episode's start or end. One that is found late is told of once, when it is whole."""
-        period, place = episode.period, camera + f" ({', '.join(episode.zones)})" * bool(episode.zones)
-        length = format_duration(period.duration_us)
+        period, zones = episode.period, episode.whole.zones
+        place, length = camera + f" ({', '.join(zones)})" * bool(zones), format_duration(period.duration_us)
         kind: Kind
         if episode.ongoing and is_late(period.start_us):
             self._unannounced.add(episode.id)
@@ -80,8 +80,7 @@ class Dispatcher:
             for alert in self._troubles.news(status):
                 self._send(alert)
             if self._mqtt:
-                for camera in status.cameras:
-                    self._mqtt.introduce(camera.name)
+                self._mqtt.follow([camera.name for camera in status.cameras])
 
     def _send(self, alert: Alert) -> None:
         for listener in list(self._listeners):

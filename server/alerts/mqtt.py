@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from urllib.parse import unquote
 
-from paho.mqtt.client import Client
+from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -21,6 +21,12 @@ logger = logging.getLogger(__name__)
 
 _DISCOVERY = "homeassistant"
 _PATIENCE_S = 10
+_ENTITIES = {
+    "motion": ("binary_sensor", "state_topic", {"device_class": "motion"}),
+    "silent": ("binary_sensor", "state_topic", {"device_class": "problem"}),
+    "picture": ("camera", "topic", {}),
+}
+_SENSORS = "motion", "silent"
 _STATES = {
     "episode_start": ("motion", True),
     "episode_end": ("motion", False),
@@ -39,6 +45,8 @@ class Mqtt:
             raise EvreelError("The path of --mqtt is the topics' prefix. Use letters, digits, _, - and /.")
         self._on: set[tuple[str, str]] = set()
         self._described: set[str] = set()
+        self._retained: set[str] = set()
+        """The cameras, by their names in topics, of which the broker may hold a state."""
         self._refusal: str | None = None
         self._client = client = Client(CallbackAPIVersion.VERSION2)
         if address.login:
@@ -49,6 +57,7 @@ class Mqtt:
         client.reconnect_delay_set(1, 15)
         client.on_connect = lambda _client, _data, _flags, reason, _properties: self._connected(reason)
         client.on_connect_fail = lambda *_: self._refused("it cannot be reached")
+        client.on_message = lambda _client, _data, message: self._heard(message)
         client.connect_async(address.host, address.port)
         client.loop_start()
 
@@ -56,12 +65,12 @@ class Mqtt:
         if not self._client.is_connected():
             raise OSError(self._refusal or "it is not connected")
         if alert.camera:
-            self._describe(alert.camera)
+            self._describe(stub := _stub(alert.camera), alert.camera)
         if alert.camera and alert.kind in _STATES:
             sensor, is_on = _STATES[alert.kind]
             is_on &= not (alert.episode and alert.is_late)
-            (self._on.add if is_on else self._on.discard)((alert.camera, sensor))
-            self._publish_state(alert.camera, sensor)
+            (self._on.add if is_on else self._on.discard)((stub, sensor))
+            self._publish_state(stub, sensor)
         # If the connection breaks now, the client itself sends this again.
         with suppress(RuntimeError):
             self._client.publish(f"{self._prefix}/alerts", alert.json(), qos=1).wait_for_publish(_PATIENCE_S)
@@ -69,12 +78,16 @@ class Mqtt:
             with suppress(EvreelError, OSError):  # Its footage has gone.
                 picture = thumbnail(self._archive, episode.camera, episode.best_us)
                 # Not retained: the broker would keep it after the footage is erased.
-                self._client.publish(self._topic(episode.camera, "picture"), picture)
+                self._client.publish(f"{self._prefix}/{_stub(episode.camera)}/picture", picture)
 
-    def introduce(self, camera: str) -> None:
-        """Describe a camera that has yet to raise an alert. Any thread may call this."""
+    def follow(self, cameras: list[str]) -> None:
+        """Describe these cameras, and take back what the broker holds of others. Any thread may call this."""
         if self._client.is_connected():
-            self._describe(camera)
+            present = {_stub(camera): camera for camera in cameras}
+            for stub in self._retained.copy() - present.keys():
+                self._withdraw(stub)
+            for stub, camera in present.items():
+                self._describe(stub, camera)
 
     def close(self) -> None:
         self._client.publish(f"{self._prefix}/status", "offline", retain=True)
@@ -87,45 +100,58 @@ class Mqtt:
             return
         logger.info("Connected to %s", self.address)
         self._refusal, self._described = None, set()
+        self._client.subscribe(f"{self._prefix}/+/motion")
         self._client.publish(f"{self._prefix}/status", "online", retain=True)
+
+    def _heard(self, message: MQTTMessage) -> None:
+        """Learn what an earlier server left, since a camera may have been renamed or removed meanwhile."""
+        if message.retain:
+            self._retained.add(message.topic.split("/")[-2])
 
     def _refused(self, refusal: str) -> None:
         if refusal != self._refusal:
             logger.warning("Cannot use %s: %s. Will keep trying.", self.address, refusal)
         self._refusal = refusal
 
-    def _describe(self, camera: str) -> None:
-        if camera in self._described:
+    def _describe(self, stub: str, camera: str) -> None:
+        if stub in self._described:
             return
-        self._described.add(camera)
-        node = self._topic(camera, "").strip("/").replace("/", "_")
-        for component, name, config in (
-            (
-                "binary_sensor",
-                "motion",
-                {"state_topic": self._topic(camera, "motion"), "device_class": "motion"},
-            ),
-            (
-                "binary_sensor",
-                "silent",
-                {"state_topic": self._topic(camera, "silent"), "device_class": "problem"},
-            ),
-            ("camera", "picture", {"topic": self._topic(camera, "picture")}),
-        ):
-            shared = {
+        self._described.add(stub)
+        self._retained.add(stub)
+        for name, (_, topic_key, own) in _ENTITIES.items():
+            config = {
                 "name": name.capitalize(),
-                "unique_id": f"{node}_{name}",
+                "unique_id": f"{self._node(stub)}_{name}",
+                topic_key: f"{self._prefix}/{stub}/{name}",
                 "availability_topic": f"{self._prefix}/status",
-                "device": {"identifiers": [node], "name": camera, "manufacturer": "evreel"},
+                "device": {"identifiers": [self._node(stub)], "name": camera, "manufacturer": "evreel"},
             }
-            topic = f"{_DISCOVERY}/{component}/{node}/{name}/config"
-            self._client.publish(topic, json.dumps(shared | config), retain=True)
-        for sensor in "motion", "silent":
-            self._publish_state(camera, sensor)
+            self._client.publish(self._config_topic(stub, name), json.dumps(config | own), retain=True)
+        for sensor in _SENSORS:
+            self._publish_state(stub, sensor)
 
-    def _publish_state(self, camera: str, sensor: str) -> None:
-        state = "ON" if (camera, sensor) in self._on else "OFF"
-        self._client.publish(self._topic(camera, sensor), state, retain=True)
+    def _withdraw(self, stub: str) -> None:
+        """Turn a camera's sensors off for those who listen, and have the broker forget it."""
+        self._described.discard(stub)
+        self._retained.discard(stub)
+        for sensor in _SENSORS:
+            self._on.discard((stub, sensor))
+            self._publish_state(stub, sensor)
+            self._client.publish(f"{self._prefix}/{stub}/{sensor}", retain=True)
+        for name in _ENTITIES:
+            self._client.publish(self._config_topic(stub, name), retain=True)
 
-    def _topic(self, camera: str, leaf: str) -> str:
-        return f"{self._prefix}/{safe_name(camera).replace('+', '-')}/{leaf}"
+    def _publish_state(self, stub: str, sensor: str) -> None:
+        state = "ON" if (stub, sensor) in self._on else "OFF"
+        self._client.publish(f"{self._prefix}/{stub}/{sensor}", state, retain=True)
+
+    def _config_topic(self, stub: str, name: str) -> str:
+        return f"{_DISCOVERY}/{_ENTITIES[name][0]}/{self._node(stub)}/{name}/config"
+
+    def _node(self, stub: str) -> str:
+        return f"{self._prefix}/{stub}".replace("/", "_")
+
+
+def _stub(camera: str) -> str:
+    """Return a camera's name as it stands in topics."""
+    return safe_name(camera).replace("+", "-")

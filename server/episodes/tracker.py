@@ -12,7 +12,7 @@ from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange
 from evreel.server.episodes.detector import Detector, Movement
 from evreel.store.catalog import Arrival, find_run
-from evreel.store.episodes import MAX_EPISODE_US, Episode, episodes_in, first_start_us, keep
+from evreel.store.episodes import MAX_EPISODE_US, Episode, Part, episodes_in, first_start_us, keep
 from evreel.store.files.zones import watch_of
 from evreel.store.index.chunks import headers
 from evreel.store.model import StoredRun
@@ -138,22 +138,21 @@ class Tracker:
             del self._detectors[next(iter(self._detectors))]
         batch = Batch(chunk.period, decode_events(chunk))
         for movement in detector.add(batch, watch_of(self._store.folder, camera)):
-            self._extend(camera, replace(movement, period=shifted(movement.period, run.offset_us)))
+            self._extend(camera, _part_of(run, movement))
 
-    def _extend(self, camera: str, movement: Movement) -> None:
+    def _extend(self, camera: str, movement: Part) -> None:
         if camera in self._open and not _belongs(movement, self._open[camera].episode):
             self._end(camera)
         if current := self._open.get(camera):
-            current.episode = _joined(current.episode, movement)
+            current.episode = current.episode.extended(movement)
             return
         period = movement.period
         stored = list(episodes_in(self._store.folder, camera, _with_pause(period)))
         if known := next((each for each in stored if _belongs(movement, each)), None):
-            self._open[camera] = _Open(_joined(known, movement), time.monotonic())
+            self._open[camera] = _Open(known.extended(movement), time.monotonic())
             return
         mark = hashlib.sha256(camera.encode()).hexdigest()[:6]
-        episode = Episode(f"{period.start_us}-{mark}", period, period.start_us, 0, movement.box, ongoing=True)
-        current = _Open(_joined(episode, movement), time.monotonic())
+        current = _Open(Episode(f"{period.start_us}-{mark}", (movement,), ongoing=True), time.monotonic())
         if kept := self._save(camera, current):
             self._open[camera] = current
             self._announce(camera, kept)
@@ -174,18 +173,12 @@ def _with_pause(period: TimeRange) -> TimeRange:
     return TimeRange(period.start_us - PAUSE_US, period.end_us + PAUSE_US)
 
 
-def _belongs(movement: Movement, episode: Episode) -> bool:
+def _belongs(movement: Part, episode: Episode) -> bool:
     is_in_time = movement.period.end_us <= first_start_us(episode.id) + MAX_EPISODE_US
     return is_in_time and _with_pause(episode.period).overlap(movement.period) is not None
 
 
-def _joined(episode: Episode, movement: Movement) -> Episode:
-    if (strength := round(movement.strength, 4)) > episode.strength:
-        middle_us = (movement.period.start_us + movement.period.end_us) // 2
-        episode = replace(episode, best_us=middle_us, strength=strength)
-    return replace(
-        episode,
-        period=TimeRange(episode.period.start_us, hull([episode.period, movement.period]).end_us),
-        region=episode.region.joined(movement.box),
-        zones=tuple(sorted({*episode.zones, *movement.zones})),
-    )
+def _part_of(run: StoredRun, movement: Movement) -> Part:
+    period = shifted(movement.period, run.offset_us)
+    middle_us = (period.start_us + period.end_us) // 2
+    return Part(run.name, period, middle_us, round(movement.strength, 4), movement.box, movement.zones)

@@ -44,7 +44,7 @@ def one_episode(found: OneEpisode, zone: TheZone) -> ListedEpisode:
 def episode_thumbnail(footage: TheFootage, found: OneEpisode) -> Response:
     """The picture of an episode's best moment."""
     camera, episode = found
-    return Response(thumbnail(footage.archive, camera, episode.best_us), media_type="image/jpeg")
+    return Response(thumbnail(footage.archive, camera, episode.whole.best_us), media_type="image/jpeg")
 
 
 @router.get("/zones")

@@ -92,6 +92,6 @@ async def shared_clip(request: Request, footage: TheFootage, share: TheShare) ->
 def shared_picture(footage: TheFootage, share: TheShare) -> Response:
     try:
         camera, episode = find_episode(footage.archive, share.episode)
-        return Response(thumbnail(footage.archive, camera, episode.best_us), media_type="image/jpeg")
+        return Response(thumbnail(footage.archive, camera, episode.whole.best_us), media_type="image/jpeg")
     except EvreelError:
         raise NoFootageError(_GONE) from None

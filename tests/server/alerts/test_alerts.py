@@ -11,6 +11,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, now_us
 from evreel.server.alerts import outbox
 from evreel.server.alerts.alert import Alert
+from evreel.server.alerts.mqtt import Mqtt
 from evreel.server.alerts.outbox import Outbox
 from evreel.server.alerts.troubles import Troubles
 from evreel.server.alerts.webhook import Webhook
@@ -106,6 +107,20 @@ def test_a_broker_that_starts_late_gets_discovery_motion_and_a_picture(server, p
         assert said(config("motion")["state_topic"])[-2:] == [b"ON", b"OFF"]
         assert b"ON" not in said("home/cams/stale/motion")
         assert json.loads(said("home/cams/alerts")[-1])["kind"] == "episode_end"
+
+
+def test_a_camera_that_is_renamed_leaves_no_motion_on_at_the_broker(server, port, tmp_path, evreel):
+    with broker(tmp_path, port) as heard:
+        wait_until(lambda: ("home/cams/status", b"online") in heard)
+        server.send(*visit("before")[:2])
+        wait_until(lambda: ("home/cams/before/motion", b"ON") in heard)
+        evreel("rename", "before", "after", "--data", server.data)
+        wait_until(lambda: ("homeassistant/camera/home_cams_before/picture/config", b"") in heard)
+        assert [body for topic, body in heard if topic == "home/cams/before/motion"][-2:] == [b"OFF", b""]
+
+        wait_until(lambda: ("home/cams/after/motion", b"OFF") in heard)
+        with closing(Mqtt(f"mqtt://127.0.0.1:{port}/home/cams", server.archive)) as restarted:
+            wait_until(lambda: restarted.follow([]) or ("home/cams/after/motion", b"") in heard)
 
 
 def test_delivery_is_retried_in_order_but_not_after_a_refusal_or_for_ever(monkeypatch):

@@ -8,6 +8,7 @@ import pytest
 import evreel as api
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND
+from evreel.footage.episodes import list_episodes
 from evreel.server.episodes.tracker import Tracker
 from evreel.store.edits import erase
 from evreel.store.episodes import episodes_in
@@ -71,6 +72,24 @@ def test_an_episode_that_is_erased_while_it_goes_on_still_ends(tmp_path):
         feed(store, tracker, sent[7:10])
     assert said == [True, False]
     assert not list(episodes_in(store.folder, "gate", ALL_TIME))
+
+
+def test_an_episode_tells_nothing_of_what_moved_in_its_erased_time(tmp_path):
+    def left_after_erasing(period, run=None):
+        erase.request(store.db, store.folder, "gate", period, run)
+        list(erase.carry_out(store.db, store.folder, None))
+        return list_episodes(store.archive, "gate", ALL_TIME, None)
+
+    script = [(1, crossing(radius=20, row=0.25)), (4, crossing(radius=6, row=0.8))]
+    sent = chunks(script, 8, START_US) + chunks([], 8, START_US, run=2)
+    with open_store(tmp_path) as store:
+        feed(store, Tracker(store, lambda *_: None), sent)
+        (whole,) = list_episodes(store.archive, "gate", ALL_TIME, None)
+        (left,) = left_after_erasing(between(0, 2.9))
+        assert (left.id, left.start_us, left.end_us) == (whole.id, at(2.9), whole.end_us)
+        assert whole.region.top < 0.2 < 0.6 < left.region.top and 0 < left.strength < whole.strength / 2
+        assert left.best_us > at(4)
+        assert left_after_erasing(ALL_TIME, f"{1:032x}") == []
 
 
 def test_episodes_go_with_their_footage_under_retention(tmp_path):
