@@ -43,8 +43,8 @@ from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import Chunk, Run
 from evreel.transport.codec import decode
 from evreel.transport.envelope import seal
+from evreel.transport.greeting import ClockOffset, Hello, Uplink
 from evreel.transport.keyframes import KeyframeDecoder
-from evreel.transport.protocol import ClockOffset, Hello, Uplink
 from evreel.transport.sender import SELDOM_S
 from evreel.transport.uplink import DAY_S, link_bytes
 from support.edge import Played, Router

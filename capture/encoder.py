@@ -9,8 +9,9 @@ from typing import Literal
 from evreel.capture.thrift.codec import DEFAULT_QUALITY, STILLS, ThriftCodec
 from evreel.core.recording import Batch
 from evreel.core.time import MILLISECOND, SECOND
-from evreel.transport.chunk import Chunk, Run, check_bin, check_camera_name
+from evreel.transport.chunk import Chunk, Run, check_bin
 from evreel.transport.codec import pack
+from evreel.transport.envelope import check_camera_name
 from evreel.transport.uplink import UplinkLimit, link_bytes
 
 log = logging.getLogger(__name__)

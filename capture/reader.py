@@ -18,8 +18,9 @@ from evreel.capture.sources.source import STALLED, Pacer, Source
 from evreel.core.errors import EvreelError
 from evreel.core.recording import Batch
 from evreel.core.time import TimeRange
-from evreel.transport.chunk import Loss, Run, as_text
+from evreel.transport.chunk import Loss, Run
 from evreel.transport.clock import Clock
+from evreel.transport.envelope import as_text
 
 log = logging.getLogger(__name__)
 

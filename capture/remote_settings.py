@@ -15,9 +15,8 @@ from evreel.capture.sources.source import Source
 from evreel.core.capture_settings import AUTO
 from evreel.core.errors import EvreelError
 from evreel.core.units import format_duration
-from evreel.transport.chunk import as_text
-from evreel.transport.envelope import MalformedError
-from evreel.transport.protocol import SettingsReport
+from evreel.transport.envelope import MalformedError, as_text
+from evreel.transport.greeting import SettingsReport
 from evreel.transport.requests import Answer, DeviceRequest
 from evreel.transport.settings import SETTINGS, parser_of
 from evreel.transport.spool import write_whole

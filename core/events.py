@@ -7,32 +7,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from evreel.core.sensor import Sensor as Sensor
 from evreel.core.time import TimeRange, Times
 
 Area = tuple[slice, slice]
 """A rectangle of pixels, as the rows and the columns that index an image."""
 
 _BLOCK = 2**16
-
-
-@dataclass(frozen=True, slots=True)
-class Sensor:
-    """The size of a pixel array."""
-
-    width: int
-    height: int
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """Rows and columns, in numpy's order."""
-        return self.height, self.width
-
-    @property
-    def pixels(self) -> int:
-        return self.width * self.height
-
-    def __str__(self) -> str:
-        return f"{self.width} × {self.height}"
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -7,10 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.events import Events, Sensor
+from evreel.core.sensor import GRID as GRID
 from evreel.core.time import MILLISECOND, TimeRange
-
-GRID = 8
-"""Motion is placed on a grid of this many cells a side, one bit for each."""
 
 _SLICES = 16
 _REACH = 6

@@ -1,19 +1,23 @@
-"""Time is integer Unix microseconds, and ranges are half-open."""
+"""Time is integer Unix microseconds, and ranges are half-open. Listing footage needs this, but not numpy."""
 
 import time
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Self
+from typing import TYPE_CHECKING, Annotated, Self
 
-import numpy as np
-from numpy.typing import NDArray
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 MILLISECOND = 1_000
 SECOND = 1_000_000
 
+END_OF_TIME_US = 2**57
+"""In the year 6536, which every calendar library can still show."""
+
 DEFAULT_FPS = Fraction(30)
 
-Times = NDArray[np.int64]
+Times = Annotated["NDArray[np.int64]", "microseconds"]
 
 
 @dataclass(frozen=True, order=True, slots=True)
@@ -56,6 +60,8 @@ def frame_times(period: TimeRange, fps: Fraction | int) -> Times:
     Frame n is at n / fps seconds after the Unix epoch, rounded down. With one grid for all time,
     ranges that are rendered apart join without a repeated or missing frame.
     """
+    import numpy as np
+
     step, divisor = SECOND * fps.denominator, fps.numerator
     first, stop = (-(-t_us * divisor // step) for t_us in (period.start_us, period.end_us))
     return np.array([n * step // divisor for n in range(first, stop)], dtype=np.int64)

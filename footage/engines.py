@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
-from evreel.reconstruct.engine import EngineOptions
 from evreel.reconstruct.outside import names_code
 from evreel.reconstruct.registry import kind_of
 from evreel.store.files.durable import read_list, write_json

@@ -5,9 +5,7 @@ from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from evreel.core.events import Events
 from evreel.core.progress import Progress
-from evreel.core.recording import Keyframe
 from evreel.core.time import TimeRange
 from evreel.footage.episodes import ListedEpisode, list_episodes
 from evreel.footage.listing import Listing, answer, any_camera, camera_names, one_camera
@@ -16,13 +14,15 @@ from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
 from evreel.footage.service import Exported, FootageService, When, warn
 from evreel.footage.times import BEFORE_1973, Zone
-from evreel.reconstruct.engine import Frame
 from evreel.store.archive import Archive
 from evreel.store.index.ranges import has_footage_before
 from evreel.store.model import Gap, RunSummary, Span
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a listing loads no numpy
+    from evreel.core.events import Events
+    from evreel.core.recording import Keyframe
     from evreel.footage.export.finder import Finder
+    from evreel.reconstruct.engine import Frame
     from evreel.store.status import Status
 
 
@@ -63,22 +63,22 @@ class LocalFootage(FootageService):
     ) -> list[ListedEpisode]:
         return list_episodes(self.archive, camera, period, zone, in_zone)
 
-    def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator[Frame]:
+    def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator["Frame"]:
         found = self._finder(camera, options).shots(period)
         warn(found.missing)
         return (frame for shot in found.parts for frame in shot.frames())
 
-    def still(self, camera: str | None, t_us: int, options: RenderOptions) -> Frame:
+    def still(self, camera: str | None, t_us: int, options: RenderOptions) -> "Frame":
         found = self._finder(camera, options).still(t_us)
         warn(found.missing)
         return next(found.parts[0].frames())
 
-    def events(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator[Events]:
+    def events(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator["Events"]:
         found = self._finder(camera, RenderOptions(zone=zone)).originals(period)
         warn(found.missing)
         return (batch.events for stored in found.parts for batch in stored if len(batch.events))
 
-    def keyframes(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator[Keyframe]:
+    def keyframes(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator["Keyframe"]:
         found = self._finder(camera, RenderOptions(zone=zone)).originals(period)
         warn(found.missing)
         return (keyframe for stored in found.parts for keyframe in stored.keyframes())

@@ -8,9 +8,8 @@ from sqlite3 import Connection
 from typing import Self
 
 from evreel.core.errors import EvreelError
-from evreel.core.events import Sensor
-from evreel.core.motion import GRID
 from evreel.core.ranges import ALL_TIME
+from evreel.core.sensor import GRID, Sensor
 from evreel.core.time import SECOND, TimeRange
 from evreel.store.archive import Archive
 from evreel.store.files.zones import Box

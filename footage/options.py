@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
 from evreel.core.time import DEFAULT_FPS
 from evreel.core.units import parse_duration, parse_factor, parse_fps
 from evreel.footage.output import STILLS, Kind
 from evreel.footage.times import Zone
-from evreel.reconstruct.engine import EngineOptions
 
 SCREEN_FPS = Fraction(60)
 

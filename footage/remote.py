@@ -5,14 +5,12 @@ from collections.abc import Iterator
 from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Self, TypeVar
+from typing import IO, TYPE_CHECKING, Any, Self, TypeVar
 
 import msgspec
 
 from evreel.core.errors import EvreelError
-from evreel.core.events import Events
 from evreel.core.progress import Progress, no_progress
-from evreel.core.recording import Batch, Keyframe
 from evreel.core.replace import replacing
 from evreel.core.time import TimeRange
 from evreel.footage.client import Client
@@ -23,9 +21,13 @@ from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
 from evreel.footage.service import Exported, FootageService, When, warn
 from evreel.footage.times import Zone, unix_text, zone_text
-from evreel.reconstruct.engine import Frame
 from evreel.store.model import Gap, RunSummary, Span
 from evreel.store.status import Status
+
+if TYPE_CHECKING:  # a listing loads no numpy
+    from evreel.core.events import Events
+    from evreel.core.recording import Batch, Keyframe
+    from evreel.reconstruct.engine import Frame
 
 T = TypeVar("T")
 
@@ -87,25 +89,27 @@ class RemoteFootage(FootageService):
         found = self.client.get("episodes", **_where(camera, period, zone), zone=in_zone)
         return self._as(list[ListedEpisode], found)
 
-    def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator[Frame]:
+    def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator["Frame"]:
         from evreel.formats.pngs import unzip_pngs
+        from evreel.reconstruct.engine import Frame
 
         return (
             Frame(t_us, image)
             for t_us, image, _ in unzip_pngs(self._fetch(Kind.PNGS, camera, period, options))
         )
 
-    def still(self, camera: str | None, t_us: int, options: RenderOptions) -> Frame:
+    def still(self, camera: str | None, t_us: int, options: RenderOptions) -> "Frame":
         from evreel.formats.pngs import read_png
+        from evreel.reconstruct.engine import Frame
 
         with self._fetch(Kind.PNG, camera, t_us, options) as file:
             return Frame(*read_png(file)[:2])
 
-    def events(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator[Events]:
+    def events(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator["Events"]:
         batches = _played(self._fetch(Kind.AEDAT4, camera, period, RenderOptions(zone=zone)))
         return (events for batch in batches if len(events := batch.events.during(period)))
 
-    def keyframes(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator[Keyframe]:
+    def keyframes(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator["Keyframe"]:
         batches = _played(self._fetch(Kind.AEDAT4, camera, period, RenderOptions(zone=zone)))
         return (keyframe for batch in batches for keyframe in batch.keyframes if keyframe.t_us in period)
 
@@ -178,7 +182,7 @@ def _where(camera: str | None, when: When, zone: Zone) -> dict[str, object]:
     return {"camera": camera, "from": start, "to": end, "tz": zone_text(zone, when)}
 
 
-def _played(file: IO[bytes]) -> Iterator[Batch]:
+def _played(file: IO[bytes]) -> Iterator["Batch"]:
     from evreel.formats.aedat4 import Aedat4Reader
 
     with file:

@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evreel.core.errors import EvreelError
-from evreel.core.events import Events
 from evreel.core.progress import Progress, no_progress
 from evreel.core.ranges import ALL_TIME, hull
-from evreel.core.recording import Keyframe
 from evreel.core.time import TimeRange
 from evreel.footage.episodes import ListedEpisode
 from evreel.footage.listing import Listing, the_only
@@ -20,10 +18,12 @@ from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import STILLS, Output
 from evreel.footage.times import BEFORE_1973, Time, Zone, on_own_clock, parse_range, parse_time
-from evreel.reconstruct.engine import Frame
 from evreel.store.model import Gap, RunSummary, Span
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a listing loads no numpy
+    from evreel.core.events import Events
+    from evreel.core.recording import Keyframe
+    from evreel.reconstruct.engine import Frame
     from evreel.store.status import Status
 
 logger = logging.getLogger(__name__)
@@ -131,16 +131,16 @@ class FootageService(ABC):
         """List the spans and gaps or, given a region, the motion in it."""
 
     @abstractmethod
-    def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator[Frame]: ...
+    def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator["Frame"]: ...
 
     @abstractmethod
-    def still(self, camera: str | None, t_us: int, options: RenderOptions) -> Frame: ...
+    def still(self, camera: str | None, t_us: int, options: RenderOptions) -> "Frame": ...
 
     @abstractmethod
-    def events(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator[Events]: ...
+    def events(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator["Events"]: ...
 
     @abstractmethod
-    def keyframes(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator[Keyframe]: ...
+    def keyframes(self, camera: str | None, period: TimeRange, zone: Zone) -> Iterator["Keyframe"]: ...
 
     @abstractmethod
     def episodes(

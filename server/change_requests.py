@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.rig import Rig
 from evreel.core.time import TimeRange
-from evreel.reconstruct.engine import EngineOptions
 from evreel.store.control_socket import Hurry as Hurry
 from evreel.store.files.zones import Watch
 

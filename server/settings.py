@@ -6,10 +6,9 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Self, TypeVar
 
-from evreel.core.engine_options import parse_changes
+from evreel.core.engine_options import EngineOptions, parse_changes
 from evreel.core.errors import EvreelError
 from evreel.core.units import parse_age, parse_fps, parse_size
-from evreel.reconstruct.engine import EngineOptions
 from evreel.reconstruct.registry import kind_of
 from evreel.store.model import Rendering
 from evreel.store.status import KINDS, CameraLimits, Limit, Limits

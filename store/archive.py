@@ -11,8 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from evreel.core.events import Sensor
 from evreel.core.ranges import ALL_TIME, merged
+from evreel.core.sensor import Sensor
 from evreel.core.time import TimeRange
 from evreel.store.files.erased import erased_time, erasures
 from evreel.store.index import thrift

@@ -13,7 +13,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.motion import Motion, measure
 from evreel.core.ranges import shifted, without
-from evreel.core.time import TimeRange
+from evreel.core.time import END_OF_TIME_US, TimeRange
 from evreel.store.files.folder import Folder
 from evreel.store.files.log import Record
 from evreel.store.files.runs import RunFacts
@@ -22,10 +22,10 @@ from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.chunks import headers
 from evreel.store.index.connection import add_to_rate, insert, insert_merged
 from evreel.store.jobs import plan
-from evreel.store.model import END_OF_TIME_US, StoredRun, period_of
+from evreel.store.model import StoredRun, period_of
 from evreel.transport import chunk as wire
 from evreel.transport.envelope import MalformedError, require
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 
 _MOST = 2**62
 """Where a count stops, since SQLite turns one that overflows into a float."""

@@ -9,7 +9,7 @@ import msgspec
 from evreel.core.time import TimeRange, now_us
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 from evreel.transport.requests import MAX_REQUESTS, Answer, DeviceRequest
 
 _FINISHED_KEPT = 16

@@ -8,7 +8,7 @@ from evreel.core.errors import EvreelError
 from evreel.store.device_requests import Asked, ask, requests_of
 from evreel.store.files.folder import Folder
 from evreel.transport.envelope import MalformedError
-from evreel.transport.protocol import Hello, SettingsReport
+from evreel.transport.greeting import Hello, SettingsReport
 from evreel.transport.settings import SETTINGS, parser_of
 
 

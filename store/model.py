@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from evreel.core.engine_options import EngineOptions
-from evreel.core.events import Sensor
+from evreel.core.sensor import Sensor
 from evreel.core.time import SECOND, TimeRange, Times, frame_times
 
 MAX_CLIP_US = 30 * SECOND
@@ -15,8 +15,6 @@ MAX_CLIP_US = 30 * SECOND
 
 DAY_US = 86_400 * SECOND
 
-END_OF_TIME_US = 2**57
-"""As on the wire, whose module is too slow to import for a query."""
 
 MAX_FAILURES = 3
 

@@ -20,7 +20,7 @@ from evreel.store.index.overlaps import Stack
 from evreel.store.index.ranges import extent_of
 from evreel.store.index.reading import counter, failures_of, queue_of
 from evreel.store.model import DAY_US, IS_FAILED, UNPLANNED_OF_RERENDER, QueueStatus
-from evreel.transport.protocol import Uplink
+from evreel.transport.greeting import Uplink
 
 SILENCE_US = 30 * SECOND
 """A camera or a server that has said nothing for this long is taken to be gone."""

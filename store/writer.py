@@ -34,7 +34,7 @@ from evreel.store.model import StoredRun
 from evreel.store.recovery import recover
 from evreel.store.redaction import Redactor
 from evreel.transport.envelope import MalformedError, seal
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 
 # A log is the unit in which originals can be deleted, so none grows very large or very old.
 MAX_LOG_BYTES = 64 * 2**20

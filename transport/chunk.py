@@ -8,8 +8,8 @@ from evreel.core.events import Sensor
 from evreel.core.motion import GRID, Motion
 from evreel.core.recording import Codec
 from evreel.core.rig import MAX_DELAY_US, FrameCamera
-from evreel.core.time import SECOND, TimeRange
-from evreel.transport.envelope import require, unseal
+from evreel.core.time import END_OF_TIME_US, SECOND, TimeRange
+from evreel.transport.envelope import check_camera_name, check_counts, check_text, require, unseal
 
 MAX_PERIOD_US = SECOND
 MAX_EVENTS = 2**22
@@ -21,41 +21,12 @@ MAX_BASE_AGE_US = 600 * SECOND
 MAX_CHAIN = 256
 """The most keyframes, from a whole one on, that are each predicted from the one before."""
 MAX_LOSSES = 64
-MAX_NAME_LENGTH = 64
-MAX_TEXT_LENGTH = 500
-MAX_COUNT = 2**48
-END_OF_TIME_US = 2**57
-"""In the year 6536, which every calendar library can still show."""
 
 Clock = Literal["live", "recorded"]
 
 
-def check_camera_name(name: str) -> None:
-    require(
-        0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip(),
-        f"a camera's name must be 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end",
-    )
-
-
 def check_bin(bin_us: int) -> None:
     require(0 < bin_us <= MAX_PERIOD_US, "the bin must be from 1 µs to 1 s")
-
-
-def check_text(*texts: str) -> None:
-    for text in texts:
-        require(
-            len(text) <= MAX_TEXT_LENGTH and text.isprintable(),
-            f"a text must be at most {MAX_TEXT_LENGTH} printable characters",
-        )
-
-
-def as_text(text: str) -> str:
-    """Text from elsewhere, such as a driver's error, as one line that a message can hold."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:MAX_TEXT_LENGTH]
-
-
-def check_counts(*counts: int) -> None:
-    require(all(0 <= count < MAX_COUNT for count in counts), "a count is negative or impossibly large")
 
 
 def _check_period(period: TimeRange) -> None:

@@ -17,7 +17,7 @@ import msgspec
 
 from evreel.core.time import MILLISECOND, SECOND
 from evreel.transport.envelope import MalformedError
-from evreel.transport.protocol import MAX_CLOCKS, ClockOffset
+from evreel.transport.greeting import MAX_CLOCKS, ClockOffset
 from evreel.transport.spool import write_whole
 from evreel.transport.steady import Host, this_host
 

@@ -13,6 +13,9 @@ from evreel.core.errors import EvreelError
 VERSION = 2
 """The newest that this release reads. A message bears the lowest version whose readers understand it."""
 MAX_MESSAGE_BYTES = 64 * 2**20
+MAX_NAME_LENGTH = 64
+MAX_TEXT_LENGTH = 500
+MAX_COUNT = 2**48
 
 Record = TypeVar("Record")
 
@@ -64,3 +67,27 @@ def _packable(value: Any) -> dict[str, Any] | int:
 
 def _unpack(data: bytes) -> Any:
     return msgpack.unpackb(data, max_array_len=4096, max_map_len=64, max_str_len=4096)
+
+
+def check_camera_name(name: str) -> None:
+    require(
+        0 < len(name) <= MAX_NAME_LENGTH and name.isprintable() and name == name.strip(),
+        f"a camera's name must be 1 to {MAX_NAME_LENGTH} printable characters, with no space at either end",
+    )
+
+
+def check_text(*texts: str) -> None:
+    for text in texts:
+        require(
+            len(text) <= MAX_TEXT_LENGTH and text.isprintable(),
+            f"a text must be at most {MAX_TEXT_LENGTH} printable characters",
+        )
+
+
+def as_text(text: str) -> str:
+    """Text from elsewhere, such as a driver's error, as one line that a message can hold."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())[:MAX_TEXT_LENGTH]
+
+
+def check_counts(*counts: int) -> None:
+    require(all(0 <= count < MAX_COUNT for count in counts), "a count is negative or impossibly large")

@@ -10,8 +10,7 @@ from typing import Literal
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import TimeRange
-from evreel.transport.chunk import as_text, check_text
-from evreel.transport.envelope import require
+from evreel.transport.envelope import as_text, check_text, require
 
 PULL, ERASE, BURST = "pull", "erase", "burst"
 

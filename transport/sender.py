@@ -8,23 +8,13 @@ from dataclasses import dataclass
 
 from evreel.core.time import SECOND, TimeRange
 from evreel.transport.bundle import MAX_BUNDLED, MAX_BUNDLED_BYTES, Bundle
-from evreel.transport.chunk import as_text
 from evreel.transport.clock import Clock
-from evreel.transport.envelope import MalformedError, seal
+from evreel.transport.envelope import MalformedError, as_text, seal
+from evreel.transport.greeting import Hello, SettingsReport, Welcome
 from evreel.transport.link import Link, LinkEvent
 from evreel.transport.preview import Preview, Watched
 from evreel.transport.preview_window import PreviewWindow
-from evreel.transport.protocol import (
-    Ack,
-    Denial,
-    Hello,
-    Nudge,
-    Refusal,
-    Reply,
-    SettingsReport,
-    Welcome,
-    parse_reply,
-)
+from evreel.transport.protocol import Ack, Denial, Nudge, Refusal, Reply, parse_reply
 from evreel.transport.requests import Answer, DeviceRequest
 from evreel.transport.spool import Spool
 from evreel.transport.uplink import UplinkMeter

@@ -13,7 +13,7 @@ import msgspec
 from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND
 from evreel.core.units import parse_bytes
-from evreel.transport.protocol import Uplink
+from evreel.transport.greeting import Uplink
 from evreel.transport.spool import write_whole
 
 log = logging.getLogger(__name__)

@@ -19,7 +19,7 @@ from evreel.store.status import (
     ServerStatus,
     Status,
 )
-from evreel.transport.protocol import Uplink
+from evreel.transport.greeting import Uplink
 
 
 def print_status(status: Status) -> None:

@@ -12,6 +12,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 
+from evreel.core.time import END_OF_TIME_US
 from evreel.footage.engines import refuse_code
 from evreel.footage.options import RenderOptions
 from evreel.footage.playlist import clip_file
@@ -29,7 +30,6 @@ from evreel.server.http.dependencies import (
 from evreel.server.http.export_request import ExportRequest
 from evreel.server.http.export_runner import ExportRunner, Product
 from evreel.server.http.latest import latest_events, latest_keyframe, latest_overlay
-from evreel.transport.chunk import END_OF_TIME_US
 
 router = APIRouter(prefix="/api", tags=["fetch"], default_response_class=Response)
 

@@ -16,7 +16,7 @@ from zmq.utils import z85
 from evreel.core.errors import EvreelError
 from evreel.core.replace import sync, write_whole
 from evreel.store.files.folder import Folder
-from evreel.transport.chunk import check_camera_name
+from evreel.transport.envelope import check_camera_name
 from evreel.transport.keys import CameraKeys, parse_key
 
 

@@ -16,9 +16,10 @@ from evreel.core.time import SECOND
 from evreel.reconstruct.forward import Forward
 from evreel.server.ingest.listener import Caller
 from evreel.transport.chunk import PackedKeyframe
+from evreel.transport.greeting import Hello
 from evreel.transport.keyframes import KeyframeDecoder
 from evreel.transport.preview import Preview, Watched
-from evreel.transport.protocol import Ack, Hello
+from evreel.transport.protocol import Ack
 
 View = Literal["picture", "keyframe", "events"]
 

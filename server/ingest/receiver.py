@@ -18,11 +18,12 @@ from evreel.store.files.renamed import present_names
 from evreel.store.files.space import room_bytes
 from evreel.store.writer import Arrival, Store
 from evreel.transport.bundle import Bundle
-from evreel.transport.chunk import MAX_EVENTS, Chunk, as_text, parse_chunk
+from evreel.transport.chunk import MAX_EVENTS, Chunk, parse_chunk
 from evreel.transport.codec import decode
-from evreel.transport.envelope import MalformedError, require
+from evreel.transport.envelope import MalformedError, as_text, require
+from evreel.transport.greeting import MAX_WARNINGS, Hello, Welcome
 from evreel.transport.preview import Preview
-from evreel.transport.protocol import MAX_WARNINGS, Ack, Hello, Nudge, Refusal, Welcome, parse_request
+from evreel.transport.protocol import Ack, Nudge, Refusal, parse_request
 from evreel.transport.requests import DeviceRequest
 
 logger = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import time
 from dataclasses import dataclass
 
 from evreel.core.time import SECOND
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 
 _PATIENCE_S = 10
 

@@ -19,7 +19,7 @@ from evreel.store.files.runs import RUN_FILE
 from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.connection import transaction
 from evreel.store.jobs import plan
-from evreel.transport.chunk import check_camera_name
+from evreel.transport.envelope import check_camera_name
 
 logger = logging.getLogger(__name__)
 

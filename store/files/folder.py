@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from evreel.core.errors import EvreelError
-from evreel.core.events import Sensor
+from evreel.core.sensor import Sensor
 from evreel.core.time import SECOND
 
 FORMAT = 2

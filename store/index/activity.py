@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from evreel.core.motion import GRID, Motion, measure
 from evreel.core.ranges import merged, shifted
+from evreel.core.sensor import GRID
 from evreel.core.time import SECOND, TimeRange
 from evreel.store.model import MAX_CLIP_US, Second, StoredRun
 
 if TYPE_CHECKING:
+    from evreel.core.motion import Motion
     from evreel.transport.chunk import Chunk
 
 ALL_CELLS = (1 << GRID * GRID) - 1
@@ -35,12 +36,13 @@ class Bin:
     motion: float
 
 
-def add(db: sqlite3.Connection, run: StoredRun, chunk: "Chunk", motion: Motion | None = None) -> None:
+def add(db: sqlite3.Connection, run: StoredRun, chunk: "Chunk", motion: "Motion | None" = None) -> None:
     """Count a new chunk. Unless it or the caller gives its motion, its events are measured here."""
     if not chunk.period.duration_us:
         return
     motion = (chunk.thrift and chunk.thrift.motion) or motion
     if motion is None:
+        from evreel.core.motion import measure
         from evreel.transport.codec import decode_events  # slow to import, and readers do not need it
 
         motion = measure(decode_events(chunk), run.sensor, chunk.period)

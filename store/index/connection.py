@@ -10,11 +10,11 @@ from pathlib import Path
 from sqlite_utils import Database, Migrations
 
 from evreel.core.ranges import hull
-from evreel.core.time import TimeRange
+from evreel.core.time import END_OF_TIME_US, TimeRange
 from evreel.store.index import thrift
 from evreel.store.index.ranges import touching
 from evreel.store.index.reading import index_error
-from evreel.store.model import DAY_US, END_OF_TIME_US, period_of
+from evreel.store.model import DAY_US, period_of
 
 _JOURNAL_BYTES = 8 * 2**20
 """What the journal shrinks back to after a long reader has made it grow."""

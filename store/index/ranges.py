@@ -2,8 +2,8 @@
 
 import sqlite3
 
-from evreel.core.time import SECOND, TimeRange, now_us
-from evreel.store.model import END_OF_TIME_US, MAX_CLIP_US, period_of
+from evreel.core.time import END_OF_TIME_US, SECOND, TimeRange, now_us
+from evreel.store.model import MAX_CLIP_US, period_of
 
 _MOST_AHEAD_US = 60 * SECOND
 

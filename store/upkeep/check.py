@@ -10,7 +10,7 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, intersection, without
-from evreel.core.time import TimeRange
+from evreel.core.time import END_OF_TIME_US, TimeRange
 from evreel.store import catalog
 from evreel.store.archive import Archive
 from evreel.store.files import clips, log
@@ -22,7 +22,7 @@ from evreel.store.files.runs import RUN_FILE
 from evreel.store.index.overlaps import Precedence
 from evreel.store.index.ranges import parts_in
 from evreel.store.jobs import plan, rerender
-from evreel.store.model import END_OF_TIME_US, StoredRun, period_of
+from evreel.store.model import StoredRun, period_of
 from evreel.transport.chunk import parse_chunk
 from evreel.transport.envelope import MalformedError
 

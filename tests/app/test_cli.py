@@ -160,3 +160,9 @@ def test_sizes_and_durations_are_shown_in_a_fitting_unit():
 
 def test_sizes_are_read_in_powers_of_1000_or_1024():
     assert [parse_bytes(text) for text in ("500MB", "2 GiB", "1.5k")] == [500_000_000, 2**31, 1500]
+
+
+@pytest.mark.parametrize("command", ["query", "query --active", "episodes", "status"])
+def test_a_listing_does_not_wait_for_numpy_to_load(evreel, numbered_archive, command):
+    result = evreel(*command.split(), "--data", numbered_archive, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    assert "sqlite3" in result.stderr and "numpy" not in result.stderr

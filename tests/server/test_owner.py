@@ -9,8 +9,9 @@ import pytest
 
 from evreel.core.time import TimeRange
 from evreel.transport.envelope import seal
+from evreel.transport.greeting import Hello
 from evreel.transport.link import Link
-from evreel.transport.protocol import Ack, Hello, parse_reply
+from evreel.transport.protocol import Ack, parse_reply
 from support.chunks import make_run
 from support.daemons import Server, wait_until
 from support.footage import FRAME_TIMES, START_US, seconds, shown

@@ -3,11 +3,12 @@
 import sqlite3
 from dataclasses import replace
 
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import END_OF_TIME_US, SECOND, TimeRange
 from evreel.store.archive import Archive
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
-from evreel.transport.chunk import END_OF_TIME_US, MAX_COUNT, Loss
+from evreel.transport.chunk import Loss
+from evreel.transport.envelope import MAX_COUNT
 from support.chunks import NOW_US, add, at, between, forget_index, make_run, queue_of
 
 

@@ -18,7 +18,7 @@ from evreel.store.status import (
     days_until_full,
     write_report,
 )
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 from support.chunks import add, make_run, store_and_render
 
 

@@ -13,7 +13,8 @@ from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import Run
 from evreel.transport.envelope import seal
-from evreel.transport.protocol import Ack, Hello, Welcome, parse_request
+from evreel.transport.greeting import Hello, Welcome
+from evreel.transport.protocol import Ack, parse_request
 
 T0 = 1_780_000_000 * SECOND
 SENSOR = Sensor(64, 48)

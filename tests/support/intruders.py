@@ -5,8 +5,9 @@ from dataclasses import replace
 
 from evreel.server.ingest.keys import Keyring
 from evreel.transport.envelope import seal
+from evreel.transport.greeting import Hello
 from evreel.transport.link import Link, LinkEvent
-from evreel.transport.protocol import Ack, Denial, Hello, Refusal, parse_reply
+from evreel.transport.protocol import Ack, Denial, Refusal, parse_reply
 from support.chunks import make_run
 from support.daemons import Server, wait_until
 

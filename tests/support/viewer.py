@@ -14,7 +14,7 @@ from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND, frame_times
 from evreel.transport.chunk import Run
 from evreel.transport.codec import pack
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 from support.browsers import PROXY_NAME
 from support.daemons import TIMEOUT_S, wait_until
 from support.footage import START_US, in_order, noise, seconds, sliding_edge

@@ -19,9 +19,10 @@ from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import MAX_EVENTS, Chunk, Loss, PackedKeyframe
 from evreel.transport.codec import decode, pack
 from evreel.transport.envelope import MalformedError, seal
+from evreel.transport.greeting import ClockOffset, Hello
 from evreel.transport.keyframes import KeyframeDecoder
 from evreel.transport.levels import pack_numbers
-from evreel.transport.protocol import ClockOffset, Hello, parse_request
+from evreel.transport.protocol import parse_request
 from support.edge import T0, a_run, assert_contiguous, random_events, red
 from support.thrift import WALL, passing_box, thriftily
 

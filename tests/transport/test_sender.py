@@ -9,9 +9,10 @@ from evreel.transport import sender as sending
 from evreel.transport.chunk import Chunk
 from evreel.transport.clock import Clock
 from evreel.transport.envelope import seal
+from evreel.transport.greeting import Hello
 from evreel.transport.keys import is_loopback, parse_address
 from evreel.transport.link import Link
-from evreel.transport.protocol import Ack, Denial, Hello, Refusal
+from evreel.transport.protocol import Ack, Denial, Refusal
 from evreel.transport.sender import WINDOW_CHUNKS, CaptureStatus, Sender
 from evreel.transport.spool import Spool
 from support.daemons import Server, wait_until

@@ -27,8 +27,9 @@ def command(src: str, duration: int | None, as_json: bool, reading: "ReadOptions
     """
     from evreel.capture.inspect import inspect
     from evreel.capture.sources.opening import open_source
+    from evreel.core.time import END_OF_TIME_US
     from evreel.footage.times import format_time, iso_time
-    from evreel.transport.chunk import END_OF_TIME_US, as_text
+    from evreel.transport.envelope import as_text
 
     found = inspect(open_source(src, duration_us=duration, reading=reading))
     if found.end_us >= END_OF_TIME_US:

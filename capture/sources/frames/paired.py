@@ -19,7 +19,7 @@ from evreel.core.recording import Batch, Keyframe, size_of
 from evreel.core.rig import BURST_US, FrameCamera, Rig
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.video import read_video
-from evreel.transport.chunk import as_text
+from evreel.transport.envelope import as_text
 from evreel.transport.steady import steady_us
 
 _FRAME_WAIT_US = SECOND // 2

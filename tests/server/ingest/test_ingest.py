@@ -7,7 +7,8 @@ from evreel.capture.buffer import OVERLOADED
 from evreel.core.time import SECOND, now_us
 from evreel.transport.chunk import Loss
 from evreel.transport.envelope import MAX_MESSAGE_BYTES, seal
-from evreel.transport.protocol import Ack, ClockOffset, Hello, Refusal, parse_reply
+from evreel.transport.greeting import ClockOffset, Hello
+from evreel.transport.protocol import Ack, Refusal, parse_reply
 from support.chunks import between, make_run
 from support.daemons import TIMEOUT_S, Server
 

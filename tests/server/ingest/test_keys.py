@@ -12,8 +12,8 @@ from evreel.server.ingest.keys import Keyring
 from evreel.server.ingest.listener import Listener
 from evreel.server.subprocesses import Subprocess
 from evreel.transport import link as linking
+from evreel.transport.greeting import Hello, Welcome
 from evreel.transport.link import Link, LinkEvent
-from evreel.transport.protocol import Hello, Welcome
 from support.daemons import TIMEOUT_S, Server
 from support.edge import noise
 from support.intruders import ask, ask_once, check_that_intruders_store_nothing, enroll

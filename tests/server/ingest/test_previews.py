@@ -13,9 +13,10 @@ from evreel.core.time import SECOND, now_us
 from evreel.server.ingest.listener import Caller
 from evreel.server.ingest.live import Live
 from evreel.transport.envelope import MalformedError
+from evreel.transport.greeting import Hello
 from evreel.transport.preview import Preview, Watched, pack_counts
 from evreel.transport.preview_window import PreviewWindow
-from evreel.transport.protocol import Ack, Hello
+from evreel.transport.protocol import Ack
 from evreel.transport.uplink import UplinkMeter, parse_limit
 from support.daemons import TIMEOUT_S, Server, wait_until
 from support.scenes import psnr, sliding_disc

@@ -4,9 +4,10 @@ import socket
 from contextlib import suppress
 from dataclasses import replace
 
-from evreel.core.time import TimeRange
-from evreel.transport.chunk import END_OF_TIME_US, Loss
-from evreel.transport.protocol import Ack, ClockOffset, Hello, Refusal
+from evreel.core.time import END_OF_TIME_US, TimeRange
+from evreel.transport.chunk import Loss
+from evreel.transport.greeting import ClockOffset, Hello
+from evreel.transport.protocol import Ack, Refusal
 from support.chunks import make_run
 from support.daemons import TIMEOUT_S, Server
 from support.faults.kills import Edge

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 from support.browsers import chromium
 from support.daemons import Server
 from support.viewer import PHONE, footage, viewing

@@ -3,7 +3,7 @@
 import re
 import signal
 
-from evreel.transport.protocol import Hello
+from evreel.transport.greeting import Hello
 from support.daemons import Server, wait_until
 from support.edge import vacant_address
 from support.footage import shown
