@@ -3,12 +3,12 @@ import pytest
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events
+from evreel.core.motion import Motion, measure
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage.motion import MotionRegion, episodes
 from evreel.formats.aedat4 import Aedat4Reader
 from evreel.store.index import activity
-from evreel.store.index.activity import Motion, measure
 from support.chunks import add, between, make_run, store_and_render
 from support.footage import FIELD, START_US, field_run, in_order, noise, seconds, sliding_edge
 
