@@ -149,7 +149,9 @@ class Footage:
     ) -> Iterator[Frame]:
         """Yield the frames in the range. `fps`, `engine` or `exposure` has them made from the originals."""
         options = _options(fps, engine, exposure, self._zone)
-        return self._service.frames(camera, self._range(camera, start, end, last), options)
+        return map(
+            Frame.writable, self._service.frames(camera, self._range(camera, start, end, last), options)
+        )
 
     def still(
         self,
@@ -271,7 +273,7 @@ def reconstruct_frames(
 
     opened, options = _open(source, keyframe_every, reading, tz), _options(fps, engine, exposure, _zone(tz))
     chosen = choose(opened.period, _any_time(start), _any_time(end), _lines(at), options.zone)
-    return reconstruction.reconstruct_frames(opened, options, chosen, engine=_loaded(engine))
+    return map(Frame.writable, reconstruction.reconstruct_frames(opened, options, chosen, _loaded(engine)))
 
 
 def reconstruct_file(

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import av
 import numpy as np
@@ -14,7 +13,8 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import replacing
-from evreel.formats.video import Pictures, Tags, create_mp4, encode_video, open_video, read_video, write_video
+from evreel.formats.h264 import Packet, Pictures, repeats_of
+from evreel.formats.video import Tags, create_mp4, encode_video, open_video, read_video, write_video
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,6 @@ _UNDECODED = {"skip_frame": "all", "probesize": "32"}
 """FFmpeg decodes frames to learn about a file that it opens, which takes longer than copying it."""
 
 Part = Excerpt | Iterable[Image]
-Packet: TypeAlias = "av.Packet[Any]"
 
 
 def join_videos(path: Path, parts: Iterable[Part], size: Sensor, fps: Fraction, tags: Tags) -> int:
@@ -84,7 +83,7 @@ class _Coder:
         first_key = next(keys, excerpt.stop)
         if excerpt.start < first_key:
             with open_video(excerpt.path) as container:
-                yield from self.encode(islice(container.decode(video=0), excerpt.start, first_key))
+                yield from self.encode(islice(_decoded(container, self.fps), excerpt.start, first_key))
         yield from packets[first_key:]
 
     def encode(self, images: Pictures) -> Iterator[Packet]:
@@ -95,6 +94,19 @@ class _Coder:
 
 def _packets(container: av.container.InputContainer) -> Iterator[Packet]:
     return (packet for packet in container.demux(video=0) if packet.dts is not None)
+
+
+def _decoded(container: av.container.InputContainer, fps: Fraction) -> Iterator[av.VideoFrame]:
+    """Yield the frames, and for a repeat the frame before it, which then needs no encoding."""
+    stream = container.streams.video[0]
+    size = Sensor(stream.codec_context.width, stream.codec_context.height)
+    # Each begins with four bytes that the muxer changes.
+    repeats = {each[4:] for each in repeats_of(size, fps, False)}
+    for packet in container.demux(stream):
+        for frame in packet.decode():
+            if bytes(packet)[4:] not in repeats:
+                shown = frame
+            yield shown
 
 
 def _cut_short(path: Path) -> EvreelError:

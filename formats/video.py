@@ -11,28 +11,16 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
-from av.video.frame import PictureType
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import VideoReformatter
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import NoFramesError, replacing, scratch_in
 from evreel.core.time import SECOND
+from evreel.formats.h264 import EXACT, Encoder, Pictures, even_size
 
 Tags = Mapping[str, str]
-Pictures = Iterable[Image | av.VideoFrame]
-"""A frame that was decoded from our own video is encoded as it is, with no trip through RGB."""
-
-# Without B-frames a video can end at any frame, and `stitchable` keeps the headers independent of the
-# picture. Together they let videos of one size and rate be joined without re-encoding.
-# Without `cpu-independent`, a processor with AVX-512 now and then gives other bytes for the same pictures.
-_X264 = {"preset": "veryfast", "crf": "17", "bf": "0", "x264-params": "stitchable=1:cpu-independent=1"}
-_X264_QUICKLY = {"preset": "ultrafast", "crf": "21"}
-_BT709 = 1
-_SEEK_STEP_S = 2
-# Without these, the scaler's quick paths make every picture a level or two darker.
-_EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 @dataclass(frozen=True)
@@ -78,7 +66,7 @@ def read_video(source: Path | bytes) -> Iterator[tuple[int, Image]]:
                 t_s = index / _rate(stream)
             else:
                 t_s = frame.pts * frame.time_base - start_s
-            rgb = reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1)
+            rgb = reformatter.reformat(frame, format="rgb24", interpolation=EXACT, threads=1)
             upright = np.rot90(
                 rgb.to_ndarray(), round(frame.rotation / 90)
             )  # phones only note how they were held
@@ -132,41 +120,13 @@ def _rate(stream: av.VideoStream) -> Fraction:
 
 
 def _encode(path: Path, images: Pictures, fps: Fraction, tags: Tags, quickly: bool = False) -> int:
-    frames = map(_as_frame, images)
-    if (first := next(frames, None)) is None:
+    images = iter(images)
+    if (first := next(images, None)) is None:
         raise NoFramesError
-    reformatter = VideoReformatter()
     with create_mp4(path, tags) as container:
-        stream = container.add_stream("libx264", fps, _X264_QUICKLY if quickly else _X264)
-        codec = stream.codec_context
-        codec.width, codec.height, codec.pix_fmt = first.width, first.height, "yuv420p"
-        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
-        codec.color_range = ColorRange.MPEG
-        codec.gop_size = min(max(round(fps * _SEEK_STEP_S), 30), 250)
-        # One thread gives the same bytes on every machine, and the other cores stay with the engine.
-        codec.thread_count, codec.thread_type = (0, "FRAME") if quickly else (1, codec.thread_type)
-        for index, rgb in enumerate(chain([first], frames)):
-            frame = reformatter.reformat(
-                rgb,
-                format="yuv420p",
-                dst_colorspace=Colorspace.ITU709,
-                dst_color_range=ColorRange.MPEG,
-                interpolation=_EXACT,
-                threads=1,
-            )
-            frame.pts, frame.time_base = index, 1 / fps
-            container.mux(stream.encode(frame))
-        container.mux(stream.encode(None))
-    return index + 1
-
-
-def _as_frame(image: Image | av.VideoFrame) -> av.VideoFrame:
-    if isinstance(image, av.VideoFrame):
-        image.pict_type = PictureType.NONE
-        return image
-    if image.ndim == 2:
-        image = np.dstack([image] * 3)
-    height, width = image.shape[:2]
-    if height % 2 or width % 2:
-        image = np.pad(image, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
-    return av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
+        stream = container.add_stream("libx264", fps)
+        encoder = Encoder(stream.codec_context, even_size(first), fps, quickly)
+        for packet in encoder.packets(chain([first], images)):
+            packet.stream = stream
+            container.mux_one(packet)
+    return encoder.count

@@ -35,6 +35,12 @@ class Frame:
     doubt: Image | None = None
     """The error that the engine expects at each pixel, in levels, if it can tell."""
 
+    def writable(self) -> "Frame":
+        """Return the frame with pictures of its own, if it shares read-only ones with other frames."""
+        if self.image.flags.writeable:
+            return self
+        return Frame(self.t_us, self.image.copy(), None if self.doubt is None else self.doubt.copy())
+
 
 @dataclass(frozen=True)
 class SelfCheck:
@@ -73,8 +79,11 @@ class Engine(ABC):
     warm_up_us = 2 * SECOND
     """How much of the recording it is shown before the first frame that is wanted."""
 
+    draws_still_scenes = False
+    """Whether it is asked for every frame. Otherwise one picture stands for as long as nothing moves."""
+
     needs_gpu = False
-    """Whether it is too slow for a CPU. The registry has both of these for evreel's own engines."""
+    """Whether it is too slow for a CPU. The registry has this and `warm_up_us` for evreel's own engines."""
 
     def __init__(self, options: EngineOptions | None = None) -> None:
         """Load the model. Raises EvreelError if its weights or device are missing, or an option is wrong."""

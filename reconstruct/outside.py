@@ -51,7 +51,7 @@ class Checked(Engine):
     def __init__(self, engine: Engine) -> None:
         self._engine, self._name = engine, type(engine).__name__
         self.weights, self.device = str(engine.weights or ""), str(engine.device)
-        self.warm_up_us = engine.warm_up_us
+        self.warm_up_us, self.draws_still_scenes = engine.warm_up_us, engine.draws_still_scenes
 
     def render(self, stream: Stream, requests: Iterable[Request]) -> Iterator[Frame]:
         due: deque[int] = deque()

@@ -1,20 +1,23 @@
 """Renders a range of a recording. The server, exports, stills and `reconstruct` all do so here."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterator
 from fractions import Fraction
+from functools import partial
 
 import numpy as np
 
+from evreel.core.colour import as_rgb
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import hull, without
-from evreel.core.recording import Recording
+from evreel.core.recording import Image, Recording
 from evreel.core.rig import frame_camera_of
-from evreel.core.segment import Segment, segments
+from evreel.core.segment import segments
 from evreel.core.stretches import apart, stretches_of
 from evreel.core.time import TimeRange, Times
 from evreel.core.units import format_duration
-from evreel.reconstruct.engine import Engine, Frame, Request, Stream
+from evreel.reconstruct.engine import Engine, Frame, Stream
+from evreel.reconstruct.holding import Draw, holding
 from evreel.reconstruct.rig.rendering import render_paired
 from evreel.reconstruct.schedule import at_rate, at_times
 
@@ -31,21 +34,26 @@ def render(
 ) -> Iterator[Frame]:
     """Yield frames at a steady rate, or one for each of the ascending times.
 
-    At a steady rate, what lies before `within` is only warm-up. Pass a `stream` to give the engine a
-    camera's profile or an exposure, or to see afterwards what it has learnt. With a second camera
-    the frames have its view and size.
+    At a steady rate, what lies before `within` is only warm-up, and the frames of a still scene share one
+    read-only image. Pass a `stream` to give the engine a camera's profile or an exposure, or to see
+    afterwards what it has learnt. With a second camera the frames have its view and size.
     """
 
-    def schedule(pieces: Iterable[Segment]) -> Iterator[Request]:
-        return at_rate(pieces, wanted, within) if isinstance(wanted, Fraction) else at_times(pieces, wanted)
+    def play(source: Recording, draw: Draw, view: Callable[[Image], Image]) -> Iterator[Frame]:
+        if not isinstance(wanted, Fraction):
+            return draw(at_times(segments(source), wanted))
+        requests = at_rate(segments(source), wanted, within)
+        if engine.draws_still_scenes:
+            return draw(requests)
+        return holding(draw, requests, source, engine.warm_up_us, view)
 
     stream = stream or Stream(recording.sensor, recording.has_frames)
     if len(stretches_of(recording)) > 1:
         _heed_gaps(recording, wanted, within)
         return _render_apart(engine, recording, wanted, within, stream)
     if camera := frame_camera_of(recording):
-        return render_paired(engine, stream, recording, camera, schedule)
-    return engine.render(stream, schedule(segments(recording)))
+        return render_paired(engine, stream, recording, camera, play)
+    return play(recording, partial(engine.render, stream), as_rgb)
 
 
 def _render_apart(

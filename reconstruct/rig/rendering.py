@@ -3,34 +3,38 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
 
 from evreel.core.colour import as_rgb
 from evreel.core.events import Sensor
-from evreel.core.recording import BatchRecording, Recording
+from evreel.core.recording import BatchRecording, Image, Recording
 from evreel.core.rig import AGREEMENTS, FrameCamera, Rig, frame_camera_of
-from evreel.core.segment import Segment, segments
+from evreel.core.segment import Segment
 from evreel.reconstruct.engine import Engine, Frame, Request, Stream
+from evreel.reconstruct.holding import Draw
 from evreel.reconstruct.rig.alignment import Aligned, Presenter, align, retimed
 from evreel.reconstruct.rig.backdrop import OnBackdrop
 from evreel.reconstruct.rig.view import View, fitted, scaled, view_of
 
-Schedule = Callable[[Iterable[Segment]], Iterable[Request]]
+Play = Callable[[Recording, Draw, Callable[[Image], Image]], Iterator[Frame]]
+"""Makes the wanted frames of a recording, given how to draw them and how a keyframe looks as one."""
 
 _AGREEMENTS_KEPT = 8
 
 
 def render_paired(
-    engine: Engine, stream: Stream, recording: Recording, camera: FrameCamera, schedule: Schedule
+    engine: Engine, stream: Stream, recording: Recording, camera: FrameCamera, play: Play
 ) -> Iterator[Frame]:
-    """Yield the scheduled frames in the frame camera's view. Without a rig they are the keyframes alone."""
+    """Yield the wanted frames in the frame camera's view. Without a rig they are the keyframes alone."""
     if (view := _view(recording.sensor, camera)) is None:
-        return _keyframes_alone(fitted(camera.size), schedule(segments(recording)))
+        size = fitted(camera.size)
+        return play(recording, partial(_keyframes_alone, size), lambda image: as_rgb(scaled(image, size)))
     stream = replace(stream, sensor=view.sensor)  # it shares the profile and the checks
     if camera.is_backdrop:
-        return _on_backdrop(engine, stream, recording, view, schedule)
+        return _on_backdrop(engine, stream, recording, view, play)
     presenter = Presenter(view, [])
 
     def aligned(segment: Segment) -> Aligned:
@@ -44,7 +48,8 @@ def render_paired(
             ]
         return result
 
-    return _presented(engine, stream, schedule(segments(retimed(recording, camera))), aligned)
+    draw = partial(_presented, engine, stream, aligned)
+    return play(retimed(recording, camera), draw, lambda image: as_rgb(view.cut(image)))
 
 
 def size_of_video(recording: Recording) -> Sensor:
@@ -68,7 +73,7 @@ def _view(sensor: Sensor, camera: FrameCamera) -> View | None:
 
 
 def _presented(
-    engine: Engine, stream: Stream, requests: Iterable[Request], aligned: Callable[[Segment], Aligned]
+    engine: Engine, stream: Stream, aligned: Callable[[Segment], Aligned], requests: Iterable[Request]
 ) -> Iterator[Frame]:
     """The engine may read ahead, so each request waits here until all its frames have come."""
     waiting: deque[tuple[Aligned, int]] = deque()
@@ -98,7 +103,7 @@ def _keyframes_alone(size: Sensor, requests: Iterable[Request]) -> Iterator[Fram
 
 
 def _on_backdrop(
-    engine: Engine, stream: Stream, recording: Recording, view: View, schedule: Schedule
+    engine: Engine, stream: Stream, recording: Recording, view: View, play: Play
 ) -> Iterator[Frame]:
     batches, opening = iter(recording), []
     picture = np.full((*view.frame_size.shape, 3), 128, np.uint8)
@@ -110,5 +115,6 @@ def _on_backdrop(
     seen = (replace(batch, events=view.events(batch.events)) for batch in chain(opening, batches))
     keyed = OnBackdrop(BatchRecording(view.sensor, lambda: seen), view.to_sensor(picture))
     presenter = Presenter(view, [picture])
-    yield from _presented(engine, stream, schedule(segments(keyed)), lambda each: Aligned(each, presenter))
+    draw = partial(_presented, engine, stream, lambda each: Aligned(each, presenter))
+    yield from play(keyed, draw, lambda image: presenter.present(image, 0))
     stream.checks.clear()  # made-up keyframes are no check

@@ -86,6 +86,55 @@ def test_a_join_is_cut_to_the_frame_and_copies_all_that_it_can(tmp_path):
     assert packets_of(out)[-50:] == packets_of(c)[:50]
 
 
+def held(*runs):
+    """Each of `runs` is a picture's number, and for how many frames it stands."""
+    for (image,), (_, count) in zip((numbered([number]) for number, _ in runs), runs, strict=True):
+        image.flags.writeable = False
+        yield from [image] * count
+
+
+@pytest.mark.parametrize("quickly", [False, True])
+def test_repeats_decode_as_the_same_picture_at_every_frame_time(tmp_path, quickly):
+    runs = [
+        (5, 17),
+        (900, 1),
+        (901, 2),
+        (77, 16),
+        (300, 50),
+        *((n, 1) for n in range(70)),
+        (8, 1100),
+        (9, 23),
+    ]
+    write_video(path := tmp_path / "a.mp4", held(*runs), 30, quickly=quickly)
+    times, images = zip(*read_video(path), strict=True)
+    assert list(map(number_of, images)) == [number for number, count in runs for _ in range(count)]
+    assert list(times) == [round(n * 1e6 / 30) for n in range(1279)]
+    assert all(np.array_equal(image, images[-1]) for image in images[-15:])
+    with open_video(path) as container:
+        packets = [packet for packet in container.demux() if packet.size]
+        assert sum(packet.is_keyframe for packet in packets[160:1250]) == 2
+        assert sum(packet.size for packet in packets[-15:]) < 15 * 20
+    # The frames' numbers in the stream have no gap, which a strict decoder would take for loss.
+    number = 0
+    for packet, content in zip(packets, map(bytes, packets), strict=True):
+        number = 0 if packet.is_keyframe else number + 1
+        if content[5] >> 1 == 0b1001101:  # a P slice
+            assert int.from_bytes(content[5:7]) >> 5 & 15 == number % 16
+
+
+def test_a_buffer_that_is_filled_again_is_no_repeat():
+    buffer = np.zeros((*SIZE.shape, 3), np.uint8)
+    images = (np.add(image, 0, out=buffer) for image in numbered(range(40)))
+    assert numbers_in(encode_video(images, 30)) == list(range(40))
+
+
+def test_a_join_may_begin_and_end_among_repeats(tmp_path):
+    write_video(a := tmp_path / "a.mp4", held((1, 40), (2, 80)), 30)
+    parts = [Excerpt(a, 7, 101), Excerpt(a, 0, 9), Excerpt(a, 119, 120)]
+    assert join_videos(out := tmp_path / "out.mp4", parts, SIZE, Fraction(30), {}) == 104
+    assert numbers_in(out) == [1] * 33 + [2] * 61 + [1] * 9 + [2]
+
+
 def test_video_from_other_encoder_settings_joins_with_the_right_pixels(tmp_path):
     with av.open(other := str(tmp_path / "other.mp4"), "w") as container:
         stream = container.add_stream("libx264", 30, {"crf": "28"}, width=SIZE.width, height=SIZE.height)

@@ -6,6 +6,8 @@ import evreel
 
 
 class Doubting(evreel.Engine):
+    draws_still_scenes = True
+
     def __init__(self, options):
         pass
 

@@ -1,0 +1,142 @@
+"""Encodes pictures as H.264, in which a picture that is shown again costs a few bytes and no encoding."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from functools import lru_cache
+from typing import Any, TypeAlias
+
+import av
+import numpy as np
+from av.video.codeccontext import VideoCodecContext
+from av.video.frame import PictureType
+from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+
+from evreel.core.colour import as_rgb
+from evreel.core.events import Sensor
+from evreel.core.recording import Image, size_of
+
+Picture = Image | av.VideoFrame
+"""A frame that was decoded from our own video is encoded as it is, with no trip through RGB."""
+Pictures = Iterable[Picture]
+"""To show a picture again, give the same frame or the same read-only array."""
+Packet: TypeAlias = "av.Packet[Any]"
+
+EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+"""Without these, the scaler's quick paths make every picture a level or two darker."""
+
+# Without B-frames a video can end at any frame, and `stitchable` keeps the headers independent of the
+# picture. Together they let videos of one size and rate be joined without re-encoding.
+# Without `cpu-independent`, a processor with AVX-512 now and then gives other bytes for the same pictures.
+_X264 = {"preset": "veryfast", "crf": "17", "bf": "0", "x264-params": "stitchable=1:cpu-independent=1"}
+_X264_QUICKLY = {"preset": "ultrafast", "crf": "21"}
+_BT709 = 1
+_SEEK_STEP_S = 2
+_STILL_SEEK_STEPS = 8
+"""Repeats are quick to decode, so a key frame is due only after this many seek steps of them."""
+_REFINING = 7
+"""x264 is given the first repeats, since it spends more on a picture that it sees will stay."""
+_CYCLE = 16
+"""With one reference frame, as both presets have, x264 numbers its frames modulo this."""
+
+
+class Encoder:
+    """Sets up a libx264 context for pictures of one size, and encodes them. `count` is how many so far.
+
+    A repeat is a frame in which every block is skipped. x264 never sees those, so they are slipped into its
+    stream in whole cycles of frame numbers, or where a key frame or the end comes next.
+    """
+
+    def __init__(self, codec: VideoCodecContext, size: Sensor, fps: Fraction, quickly: bool = False) -> None:
+        codec.options = dict(_X264_QUICKLY if quickly else _X264)
+        codec.width, codec.height, codec.pix_fmt = size.width, size.height, "yuv420p"
+        codec.framerate, codec.time_base = fps, 1 / fps
+        codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
+        codec.color_range = ColorRange.MPEG
+        codec.gop_size = min(max(round(fps * _SEEK_STEP_S), 30), 250)
+        # One thread gives the same bytes on every machine, and the other cores stay with the engine.
+        codec.thread_count, codec.thread_type = (0, "FRAME") if quickly else (1, codec.thread_type)
+        self._codec, self._kind, self._tick = codec, (size, fps, quickly), 1 / fps
+        self._places: deque[int] = deque()
+        """Where each frame that x264 has yet to give back belongs in the video."""
+        self._given = self._key_at = self.count = 0
+
+    def packets(self, pictures: Pictures) -> Iterator[Packet]:
+        """Yield one packet for each picture, timed in frames."""
+        reformatter, most_repeats = VideoReformatter(), _STILL_SEEK_STEPS * self._codec.gop_size
+        shown: Picture | None = None
+        frame, place = None, -1
+        in_a_row = skipped = since_key = 0
+        for place, picture in enumerate(pictures):
+            is_key = since_key >= most_repeats
+            in_a_row = in_a_row + 1 if picture is shown and not is_key else 0
+            if in_a_row > _REFINING:
+                skipped, since_key = skipped + 1, since_key + 1
+                continue
+            if is_key:
+                skipped = since_key = 0
+            for spare in range(place - skipped % _CYCLE, place):
+                yield from self._encode(frame, spare)
+            frame, skipped = frame if picture is shown else _as_yuv(picture, reformatter), 0
+            shown = None if isinstance(picture, np.ndarray) and picture.flags.writeable else picture
+            yield from self._encode(frame, place, is_key)
+        yield from self._encode(None, place + 1)
+        yield from self._repeats(place + 1)
+
+    def _encode(self, frame: av.VideoFrame | None, place: int, is_key: bool = False) -> Iterator[Packet]:
+        if frame:
+            frame.pts, frame.time_base = self._given, self._tick
+            frame.pict_type = PictureType.I if is_key else PictureType.NONE
+            self._given += 1
+            self._places.append(place)
+        for packet in self._codec.encode(frame):
+            yield from self._repeats(self._places.popleft())
+            if packet.is_keyframe:
+                self._key_at = self.count
+            yield self._timed(packet)
+
+    def _repeats(self, until: int) -> Iterator[Packet]:
+        if self.count < until:
+            cycle = repeats_of(*self._kind)
+            while self.count < until:
+                yield self._timed(av.Packet(cycle[(self.count - self._key_at - 1) % _CYCLE]))
+
+    def _timed(self, packet: Packet) -> Packet:
+        packet.pts = packet.dts = self.count
+        packet.duration, packet.time_base = 1, self._tick
+        self.count += 1
+        return packet
+
+
+@lru_cache(16)
+def repeats_of(size: Sensor, fps: Fraction, quickly: bool) -> tuple[bytes, ...]:
+    """Return a cycle of frames that repeat whatever is before them, in the order that follows a key frame.
+
+    They are what x264 makes of plain grey, which it predicts without error.
+    """
+    grey = np.full((size.height * 3 // 2, size.width), 128, np.uint8)
+    frames = (av.VideoFrame.from_ndarray(grey, "yuv420p") for _ in range(1 + _CYCLE))
+    encoder = Encoder(av.CodecContext.create("libx264", "w"), size, fps, quickly)
+    return tuple(map(bytes, encoder.packets(frames)))[1:]
+
+
+def even_size(picture: Picture) -> Sensor:
+    """Return the size of a picture's video. Browsers play even sizes only."""
+    size = picture if isinstance(picture, av.VideoFrame) else size_of(picture)
+    return Sensor(size.width + size.width % 2, size.height + size.height % 2)
+
+
+def _as_yuv(picture: Picture, reformatter: VideoReformatter) -> av.VideoFrame:
+    if not isinstance(picture, av.VideoFrame):
+        image, (height, width) = as_rgb(picture), picture.shape[:2]
+        if height % 2 or width % 2:
+            image = np.pad(image, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
+        picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
+    return reformatter.reformat(
+        picture,
+        format="yuv420p",
+        dst_colorspace=Colorspace.ITU709,
+        dst_color_range=ColorRange.MPEG,
+        interpolation=EXACT,
+        threads=1,
+    )
