@@ -83,11 +83,13 @@ def scratch_in(folder: Path | None = None) -> Iterator[Path]:
         try:
             folder.mkdir(parents=True, exist_ok=True)
             sweep(folder)
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(_SUFFIX, _PREFIX, folder, True)))
+            made = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=folder))
+            with suppress(OSError):  # where locks do not work, nothing is swept either
+                _lock(stack, made, fcntl.LOCK_SH)
+            scratch = made.rename(f"{made}{_SUFFIX}")  # by which a sweep finds it, so it is locked first
         except OSError as error:
             raise EvreelError(f"Cannot write in {folder}: {error.strerror}.") from error
-        with suppress(OSError):  # where locks do not work, nothing is swept either
-            _lock(stack, scratch, fcntl.LOCK_SH)
+        stack.callback(shutil.rmtree, scratch, ignore_errors=True)
         _in_use.add(scratch)
         stack.callback(_in_use.discard, scratch)
         yield scratch
@@ -98,9 +100,8 @@ def sweep(folder: Path | None = None) -> None:
     with suppress(OSError):
         for scratch in (folder or Path(tempfile.gettempdir())).glob(f"{_PREFIX}*{_SUFFIX}"):
             with suppress(OSError), ExitStack() as stack:
-                if any(scratch.iterdir()):  # or its maker may be just about to lock it
-                    _lock(stack, scratch, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    shutil.rmtree(scratch)
+                _lock(stack, scratch, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                shutil.rmtree(scratch)
 
 
 def abandon_scratch() -> None:

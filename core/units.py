@@ -85,6 +85,11 @@ def format_duration(duration_us: int) -> str:
     return " ".join(f"{count} {unit}" for count, unit in parts[first : first + 2] if count)
 
 
+def quantity(count: int, noun: str) -> str:
+    """Such as `1 frame` or `1,200 frames`."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def format_bytes(count: float) -> str:
     """Such as `512 B` or `1.25 GB`, in powers of 1000."""
     for unit in ("B", "kB", "MB", "GB"):

@@ -1,5 +1,6 @@
 """Decides who is answered, and keeps other web sites from using a visitor's browser against the server."""
 
+import asyncio
 import hmac
 import ipaddress
 from base64 import b64decode
@@ -90,8 +91,12 @@ class Guard:
     has_token: bool
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_begun = False
+
         async def send_safely(message: Message) -> None:
+            nonlocal has_begun
             if message["type"] == "http.response.start":
+                has_begun = True
                 headers = MutableHeaders(scope=message)
                 headers.update(_SAFETY_HEADERS)
                 headers.setdefault("Cache-Control", "private, no-cache")
@@ -99,7 +104,13 @@ class Guard:
 
         problem = self._objection(Request(scope)) if scope["type"] == "http" else None
         app = JSONResponse({"detail": problem}, 403) if problem else self.app
-        await app(scope, receive, send_safely)
+        try:
+            await app(scope, receive, send_safely)
+        except asyncio.CancelledError:  # to which uvicorn would answer 500
+            if has_begun or scope["type"] != "http":
+                raise
+            stopping = JSONResponse({"detail": "The server is stopping."}, 503, {"Retry-After": "5"})
+            await stopping(scope, receive, send_safely)
 
     def _objection(self, request: Request) -> str | None:
         headers = request.headers

@@ -1,7 +1,6 @@
 """Makes exports in other processes, a few at a time, so that ingest keeps the server's own."""
 
 import asyncio
-import multiprocessing
 import shutil
 import tempfile
 from collections.abc import Hashable
@@ -15,7 +14,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.replace import scratch_in
 from evreel.footage.listing import TooLargeError
 from evreel.footage.service import Exported
-from evreel.server.children import start_child
+from evreel.server.children import fork_server, start_child
 from evreel.server.http.dependencies import BusyError
 from evreel.server.http.export_request import ADVICE, MAX_BYTES, ExportRequest
 from evreel.store.files.folder import Folder
@@ -26,16 +25,6 @@ _TIMEOUT_S = 300
 _KEPT_S = 600
 _MAX_KEPT = 64
 _WATCH_S = 0.1
-
-# Each export is forked from a process that has the codecs loaded, and none of the server's files or threads.
-_FORKS = multiprocessing.get_context("forkserver")
-_PRELOADED = [
-    "evreel.cli",
-    "evreel.server.http.export_request",
-    "evreel.footage.export.exporter",
-    "evreel.footage.export.originals",
-    "evreel.footage.export.rendered",
-]
 
 
 @dataclass(frozen=True)
@@ -84,7 +73,6 @@ class ExportRunner:
 
     @cached_property
     def _scratch(self) -> Path:
-        _FORKS.set_forkserver_preload(_PRELOADED)
         return self._stack.enter_context(scratch_in())
 
     async def _in_turn(self, request: ExportRequest) -> Product:
@@ -138,8 +126,9 @@ class ExportRunner:
 
 
 async def _in_process(request: ExportRequest, folder: Path) -> Exported:
+    forks = fork_server("evreel.cli", "evreel.server.http.export_host")
     # The first start waits for the imports.
-    starting = asyncio.create_task(asyncio.to_thread(start_child, _FORKS, partial(request.fulfil, folder)))
+    starting = asyncio.create_task(asyncio.to_thread(start_child, forks, partial(request.fulfil, folder)))
     try:
         _, connection = await asyncio.shield(starting)
         outcome = await _received(connection)

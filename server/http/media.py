@@ -132,8 +132,6 @@ async def _unless_abandoned(request: Request, work: Coroutine[Any, Any, Product]
         if not working.done():
             raise BusyError("The request was abandoned.")
         return working.result()
-    except asyncio.CancelledError:
-        raise BusyError("The server is stopping.") from None
     finally:
         working.cancel()
         watching.cancel()

@@ -39,7 +39,9 @@ def test_a_sweep_spares_what_is_in_use_or_not_ours(tmp_path):
     for name in ".evreel-dead.partial", "evreel-demo":
         (tmp_path / name).mkdir()
         (tmp_path / name / "a.mp4").touch()
+    (tmp_path / ".evreel-empty.partial").mkdir()
     with scratch_in(tmp_path) as scratch:
+        sweep(tmp_path)
         (scratch / "a.mp4").touch()
         sweep(tmp_path)
-        assert {path.parent for path in tmp_path.glob("*/a.mp4")} == {scratch, tmp_path / "evreel-demo"}
+        assert set(tmp_path.iterdir()) == {scratch, tmp_path / "evreel-demo"}
