@@ -42,7 +42,7 @@ def render(engine: Engine, take: Take, events: Events) -> np.ndarray:
 @click.option("--clips", type=click.IntRange(min=2), default=50)
 @click.option("--side", type=click.IntRange(min=16), default=64)
 @click.option("--frames", type=click.IntRange(min=1), default=8, help="After the keyframe.")
-@engine_options
+@engine_options()
 def main(data: tuple[Path, ...], clips: int, side: int, frames: int, engine: EngineOptions):
     source, model = open_takes(data or [Path(GENERATED)], split="test"), load_engine(engine)
     rngs = (np.random.default_rng(np.random.SeedSequence(n, spawn_key=[UNSEEN])) for n in range(clips))

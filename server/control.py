@@ -15,7 +15,10 @@ from msgspec import DecodeError, json
 
 from evreel.core.errors import EvreelError, as_flag
 from evreel.core.time import TimeRange
-from evreel.server.change_requests import Change, Erase, FinishErasing
+from evreel.footage.listing import camera_names
+from evreel.footage.times import Zone, format_range
+from evreel.server.change_requests import Change, Erase, FinishErasing, Protect, Unprotect
+from evreel.store.archive import Archive
 from evreel.store.control_socket import address_of
 from evreel.store.files.erased import erasures
 from evreel.store.files.folder import Folder
@@ -41,6 +44,15 @@ def erase(data: Path, camera: str, period: TimeRange, run: str | None = None) ->
     while not all(each.is_done for each in erasures(folder)):
         time.sleep(0.2)
         change(data, FinishErasing())
+
+
+def protect(archive: Archive, camera: str | None, period: TimeRange, note: str | None, zone: Zone) -> None:
+    """Protect a range of one camera or of all or, if `note` is None, lift that. Raises EvreelError."""
+    names = camera_names(archive, camera)
+    changes = (Unprotect(name, period) if note is None else Protect(name, period, note) for name in names)
+    if not sum(change(archive.folder.root, each) for each in changes):
+        nothing = "Nothing is protected" if note is None else "There is no camera to protect"
+        raise EvreelError(f"{nothing} {format_range(period, zone)}.")
 
 
 @contextmanager

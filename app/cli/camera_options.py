@@ -4,11 +4,11 @@ from itertools import chain
 
 import click
 
-from evreel.cli.options import Function, Parsed
+from evreel.cli.options import Parsed, stacked
 from evreel.core.capture_settings import parse_biases, parse_exposure, parse_filter_time, parse_threshold
 
 _FILTER_TIME = Parsed("duration", parse_filter_time)
-_OPTIONS = [
+camera_options = stacked(
     click.option(
         "--exposure",
         "exposure_us",
@@ -41,11 +41,5 @@ _OPTIONS = [
         type=_FILTER_TIME,
         help="DAVIS: drop events that follow their pixel's last within this time.",
     ),
-]
-
-
-def camera_options(function: Function) -> Function:
-    """Add the options, and pass each to `function` by the name of its field in CameraSettings."""
-    for option in reversed(_OPTIONS):
-        function = option(function)
-    return function
+)
+"""Passes each option by the name of its field in CameraSettings."""

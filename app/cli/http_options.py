@@ -1,15 +1,8 @@
 """The command-line options of the HTTP server and its clients. Imports nothing heavy."""
 
-import functools
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
-
 import click
 
-from evreel.cli.options import FOLDER, Function
-
-if TYPE_CHECKING:
-    from evreel.footage.service import FootageService
+from evreel.cli.options import FOLDER, Given, read_by, stacked
 
 token_option = click.option(
     "--token",
@@ -18,38 +11,35 @@ token_option = click.option(
 )
 
 
-def place_options(function: Function) -> Function:
-    """Add --data and --url, and pass the one that is given to `function` as `footage`, a FootageService."""
+def _read_place(given: Given) -> None:
+    data, url, token = map(given.pop, ("data", "url", "token"))
+    if not data and not url:
+        raise click.UsageError("Missing option '--data' (or '--url').")
+    if data and (not url or _stronger("data", "url") == "data"):
+        from evreel.footage.local import LocalFootage
 
-    @click.option("--data", type=FOLDER, help="The server's data folder.")
-    @click.option("--url", metavar="URL", help="In place of --data: a server, such as http://127.0.0.1:8080.")
-    @token_option
-    @functools.wraps(function)
-    def call(*args: Any, data: Path | None, url: str | None, token: str | None, **kwargs: Any) -> Any:
-        if not data and not url:
-            raise click.UsageError("Missing option '--data' (or '--url').")
-        if data and (not url or _stronger("data", "url") == "data"):
-            from evreel.footage.local import LocalFootage
-
-            return function(*args, footage=LocalFootage(data), **kwargs)
+        given["footage"] = LocalFootage(data)
+    else:
         from evreel.footage.remote import RemoteFootage
 
-        return function(*args, footage=RemoteFootage(str(url), token), **kwargs)
-
-    return call
+        given["footage"] = RemoteFootage(url, token)
 
 
-def run_option(function: Function) -> Function:
-    """Add --run, and narrow `footage` to that run. It goes below `place_options`."""
+place_options = stacked(
+    click.option("--data", type=FOLDER, help="The server's data folder."),
+    click.option("--url", metavar="URL", help="In place of --data: a server, such as http://127.0.0.1:8080."),
+    token_option,
+    read_by(_read_place),
+)
+"""Passes the one that is given as `footage`, a FootageService."""
 
-    @click.option(
+run_option = stacked(
+    click.option(
         "--run", metavar="ID", help="One run alone, where several overlap. `query --runs` lists them."
-    )
-    @functools.wraps(function)
-    def call(*args: Any, footage: "FootageService", run: str | None, **kwargs: Any) -> Any:
-        return function(*args, footage=footage.of_run(run), **kwargs)
-
-    return call
+    ),
+    read_by(lambda given: given.update(footage=given["footage"].of_run(given.pop("run")))),
+)
+"""Narrows `footage` to that run. It goes below `place_options`."""
 
 
 def _stronger(*names: str) -> str:

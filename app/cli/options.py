@@ -1,31 +1,58 @@
 """Options and parameter types that several commands share. Imports nothing heavy, to keep `--help` quick."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import click
 
 from evreel.cli.config import OwnOption
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError, as_flag
 from evreel.core.units import parse_duration, parse_factor, parse_fps
 
 Function = Callable[..., Any]
+Given = dict[str, Any]
+"""A command's arguments, by name."""
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg]
-    """A parameter type made from a function that takes text and raises EvreelError."""
+    """A parameter type made from a function that takes text and raises EvreelError.
 
-    def __init__(self, name: str, parse: Callable[[str], object]) -> None:
+    One that is slow to import is named as `module:function`.
+    """
+
+    def __init__(self, name: str, parse: Callable[[str], object] | str) -> None:
         self.name = name
         self._parse = parse
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> object:
+        parse = resolve_name(self._parse) if isinstance(self._parse, str) else self._parse
         try:
-            return self._parse(value) if isinstance(value, str) else value
+            return parse(value) if isinstance(value, str) else value
         except EvreelError as error:
             self.fail(error.worded(as_flag), param, ctx)
+
+
+def stacked(*options: Callable[[Function], Function]) -> Callable[[Function], Function]:
+    """Return one decorator that adds all these options, in this order."""
+    return lambda function: functools.reduce(lambda inner, add: add(inner), reversed(options), function)
+
+
+def read_by(read: Callable[[Given], object]) -> Callable[[Function], Function]:
+    """Return a decorator by which `read` turns options into what they stand for, before the command runs."""
+
+    def decorate(function: Function) -> Function:
+        @functools.wraps(function)
+        def call(**given: Any) -> Any:
+            read(given)
+            return function(**given)
+
+        return call
+
+    return decorate
 
 
 def _positive_duration(text: str) -> int:
@@ -52,6 +79,8 @@ FPS = Parsed("fps", parse_fps)
 FOLDER = click.Path(file_okay=False, readable=False, path_type=Path)
 """Whoever opens it explains a refusal better than click can."""
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+
 data_option = click.option("--data", type=FOLDER, required=True, help="The server's data folder.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of a table.")
 
@@ -63,99 +92,52 @@ end_option = click.option("--to", "end", metavar="TIME", help="The first instant
 zone_option = click.option(
     "--tz", metavar="ZONE", help="The zone of typed and printed times.  [default: local]"
 )
-_last_option = click.option(
-    "--last", metavar="DURATION", help="In place of --from: this long before --to, or before now."
+
+
+def _read_range(given: Given) -> None:
+    from evreel.footage.local import LocalFootage
+    from evreel.footage.times import parse_zone
+
+    footage = given.get("footage") or LocalFootage(given["data"])
+    given["zone"] = parse_zone(given.pop("tz") or "local")
+    ends = map(given.pop, ("start", "end", "last"))
+    given["period"] = footage.period(given.get("camera"), *ends, given["zone"])
+
+
+range_options = stacked(
+    start_option,
+    end_option,
+    click.option(
+        "--last", metavar="DURATION", help="In place of --from: this long before --to, or before now."
+    ),
+    zone_option,
+    read_by(_read_range),
 )
+"""Passes `period` and its `zone`, read on the clock of the command's `camera`, in its `footage` or `data`."""
 
 
-def range_options(function: Function) -> Function:
-    """Add the options that give a time range, and pass it to `function` as `period`, with its `zone`.
+def engine_options(stored: bool = False, several: bool = False) -> Callable[[Function], Function]:
+    """Add the ENGINE group, and pass it as `engine`, an EngineOptions.
 
-    It is read on the clock of the command's `camera`, in its `footage` or `data`.
+    For `stored` footage the name is empty unless it is given, which stands for the camera's own engine, and
+    settings that the server shares are not heeded. With `several`, the names are passed as `engine_texts`.
     """
 
-    @functools.wraps(function)
-    def call(
-        *args: Any, start: str | None, end: str | None, last: str | None, tz: str | None, **kwargs: Any
-    ) -> Any:
-        from evreel.footage.local import LocalFootage
-        from evreel.footage.times import parse_zone
-
-        footage, zone = kwargs.get("footage") or LocalFootage(kwargs["data"]), parse_zone(tz or "local")
-        period = footage.period(kwargs.get("camera"), start, end, last, zone)
-        return function(*args, period=period, zone=zone, **kwargs)
-
-    return _with_options(call, [start_option, end_option, _last_option, zone_option])
-
-
-def engine_options(function: Function) -> Function:
-    """Add the ENGINE group, and pass it to `function` as `engine`, an EngineOptions."""
-    return _with_engine(function)
-
-
-def several_engine_options(function: Function) -> Function:
-    """Add the ENGINE group with `--engine` repeatable, and pass its values as `engine_texts`."""
-    return _with_engine(function, several=True)
-
-
-def camera_engine_options(function: Function) -> Function:
-    """Add the ENGINE group for stored footage, where the camera's own engine is the default.
-
-    The engine's name is empty unless it is given. Settings that the server shares are not heeded.
-    """
-    return _with_engine(function, stored=True)
-
-
-def render_options(stored: bool) -> Callable[[Function], Function]:
-    """Add all that says how frames are made and shown, and pass it as `options`, a RenderOptions."""
-    kind = OwnOption if stored else click.Option
-    fps_help = "Render again, at this frame rate." if stored else "The frame rate.  [default: 30]"
-    slow_help = "Play this many times slower. Below 1 it is a time-lapse."
-    options: list[Callable[[Function], Function]] = [
-        click.option("--fps", cls=kind, type=FPS, help=fps_help),
-        click.option("--exposure", cls=kind, type=DURATION_OR_ZERO, help="Shorten the keyframes' exposure."),
-        click.option("--slow", type=Parsed("factor", parse_factor), default="1", help=slow_help),
-        click.option("--clock", is_flag=True, help="Draw each frame's time on it."),
-        click.option("--doubt", cls=kind, is_flag=True, help="Tint the pixels that the engine doubts."),
-        camera_engine_options if stored else engine_options,
-    ]
-
-    def add(function: Function) -> Function:
-        @functools.wraps(function)
-        def call(*args: Any, **kwargs: Any) -> Any:
-            from evreel.footage.options import RenderOptions
-
-            values = {name: kwargs.pop(name) for name in ("fps", "engine", "slow", "clock", "doubt")}
-            given = RenderOptions(**values, exposure_us=kwargs.pop("exposure"))
-            return function(*args, options=given, **kwargs)
-
-        return _with_options(call, options)
-
-    return add
-
-
-def _with_engine(function: Function, stored: bool = False, several: bool = False) -> Function:
-    @functools.wraps(function)
-    def call(*args: Any, **kwargs: Any) -> Any:
-        from evreel.reconstruct.engine import EngineOptions
-
-        if len(names := dict.fromkeys(kwargs.pop("engine"))) > 1 and not several:
-            raise click.UsageError("--engine is given twice. Choose one.")
-        fields = {field: kwargs.pop(field) for field in ("weights", "base", "device")}
-        fields |= {"name": "" if several else "".join(names), "settings": dict(kwargs.pop("settings"))}
-        given: dict[str, Any] = {
-            field: value for field, value in fields.items() if value or (stored and field == "name")
-        }
-        engine = EngineOptions(**given)
+    def read(given: Given) -> None:
+        names = list(dict.fromkeys(given["engine"]))
         if several:
-            return function(*args, engine=engine, engine_texts=list(names), **kwargs)
-        return function(*args, engine=engine, **kwargs)
+            given["engine_texts"], names = names, []
+        elif len(names) > 1:
+            raise click.UsageError("--engine is given twice. Choose one.")
+        name = "".join(names) or ("" if stored else EngineOptions.name)
+        weights, base, device = (given.pop(field) or None for field in ("weights", "base", "device"))
+        given["engine"] = EngineOptions(name, weights, base, device, settings=dict(given.pop("settings")))
 
     option = functools.partial(click.option, cls=OwnOption if stored else click.Option)
     setting = Parsed("key=value", _setting)
     engine_help = "The engine that makes the frames, by its name or as module:Class."
     engine_help += " May be repeated, each as NAME,weights=PATH,KEY=VALUE." * several
-    options = [
+    return stacked(
         option("--engine", metavar="NAME", multiple=True, help=engine_help),
         option("--weights", metavar="PATH", help="Weights to use in place of the engine's own."),
         option("--base", metavar="PATH", help="The base model, for an engine that has one."),
@@ -167,11 +149,28 @@ def _with_engine(function: Function, stored: bool = False, several: bool = False
             multiple=True,
             help="A setting of this engine. May be repeated.",
         ),
-    ]
-    return _with_options(call, options)
+        read_by(read),
+    )
 
 
-def _with_options(function: Function, options: Sequence[Callable[[Function], Function]]) -> Function:
-    for option in reversed(options):
-        function = option(function)
-    return function
+def render_options(stored: bool) -> Callable[[Function], Function]:
+    """Add all that says how frames are made and shown, and pass it as `options`, a RenderOptions."""
+
+    def read(given: Given) -> None:
+        from evreel.footage.options import RenderOptions
+
+        values = {name: given.pop(name) for name in ("fps", "engine", "slow", "clock", "doubt")}
+        given["options"] = RenderOptions(**values, exposure_us=given.pop("exposure"))
+
+    kind = OwnOption if stored else click.Option
+    fps_help = "Render again, at this frame rate." if stored else "The frame rate.  [default: 30]"
+    slow_help = "Play this many times slower. Below 1 it is a time-lapse."
+    return stacked(
+        click.option("--fps", cls=kind, type=FPS, help=fps_help),
+        click.option("--exposure", cls=kind, type=DURATION_OR_ZERO, help="Shorten the keyframes' exposure."),
+        click.option("--slow", type=Parsed("factor", parse_factor), default="1", help=slow_help),
+        click.option("--clock", is_flag=True, help="Draw each frame's time on it."),
+        click.option("--doubt", cls=kind, is_flag=True, help="Tint the pixels that the engine doubts."),
+        engine_options(stored),
+        read_by(read),
+    )

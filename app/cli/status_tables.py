@@ -6,7 +6,7 @@ import click
 
 from evreel.cli.tables import print_table
 from evreel.core.time import SECOND, TimeRange
-from evreel.core.units import format_bytes, format_duration
+from evreel.core.units import format_bytes, format_duration, quantity
 from evreel.footage.times import Zone, format_range, format_time
 from evreel.store.device_settings import SettingStatus
 from evreel.store.files.protection import Protection
@@ -112,7 +112,8 @@ def _server(server: ServerStatus) -> str:
 
 
 def _engine(engine: EngineStatus) -> str:
-    text = f"Engine {engine.name}: {engine.ready} of {engine.workers} workers ready, {engine.busy} busy"
+    workers = quantity(engine.workers, "worker")
+    text = f"Engine {engine.name}: {engine.ready} of {workers} ready, {engine.busy} busy"
     if engine.load is not None:
         text += f", {engine.load:.0%} load: {'FALLING BEHIND' if engine.load > 1 else 'keeping up'}"
     return text

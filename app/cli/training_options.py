@@ -1,14 +1,13 @@
 """The options that every training takes."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from evreel.cli.options import FOLDER, Function
+from evreel.cli.options import FOLDER, Function, Given, read_by, stacked
 
 if TYPE_CHECKING:
     from evreel.train.loop import Schedule
@@ -35,28 +34,24 @@ class Training:
         return replace(preset, **self.changes)
 
 
-def training_options(*presets: str) -> Function:
+def training_options(*presets: str) -> Callable[[Function], Function]:
     """Add the shared options, and pass them as `training`. The first of `presets` is the default."""
+    path = click.Path(path_type=Path)
+    return stacked(
+        click.option("--data", type=path, multiple=True, required=True, help="What to train on, or sim."),
+        # click's options take one value each, so the rest of `--data A B C` arrives here.
+        click.argument("more", type=path, nargs=-1, metavar=""),
+        click.option("--out", type=FOLDER, required=True, help="Where the weights and checkpoints go."),
+        click.option("--preset", type=click.Choice(presets), default=presets[0], help="Size and schedule."),
+        *(
+            click.option(f"--{name.replace('_', '-')}", type=kind, help=f"{text}  [default: the preset's]")
+            for name, (kind, text) in _SCHEDULE_OPTIONS.items()
+        ),
+        read_by(_read),
+    )
 
-    def decorate(function: Function) -> Function:
-        @functools.wraps(function)
-        def call(data: tuple[Path, ...], more: tuple[Path, ...], out: Path, preset: str, **rest: Any) -> Any:
-            changes = {name: value for name in _SCHEDULE_OPTIONS if (value := rest.pop(name)) is not None}
-            return function(training=Training(data + more, out, preset, changes), **rest)
 
-        path = click.Path(path_type=Path)
-        options: list[Function] = [
-            click.option("--data", type=path, multiple=True, required=True, help="What to train on, or sim."),
-            # click's options take one value each, so the rest of `--data A B C` arrives here.
-            click.argument("more", type=path, nargs=-1, metavar=""),
-            click.option("--out", type=FOLDER, required=True, help="Where the weights and checkpoints go."),
-            click.option(
-                "--preset", type=click.Choice(presets), default=presets[0], help="Size and schedule."
-            ),
-        ]
-        for name, (kind, text) in _SCHEDULE_OPTIONS.items():
-            flag = f"--{name.replace('_', '-')}"
-            options.append(click.option(flag, type=kind, help=f"{text}  [default: the preset's]"))
-        return functools.reduce(lambda inner, option: option(inner), reversed(options), call)
-
-    return decorate
+def _read(given: Given) -> None:
+    changes = {name: value for name in _SCHEDULE_OPTIONS if (value := given.pop(name)) is not None}
+    data, more, out, preset = map(given.pop, ("data", "more", "out", "preset"))
+    given["training"] = Training(data + more, out, preset, changes)

@@ -5,6 +5,7 @@ the key at once, and nobody need be told.
 """
 
 import fcntl
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -96,6 +97,26 @@ class Keyring:
             yield
         finally:
             os.close(descriptor)
+
+
+def enroll(data: Path, name: str, address: str, out: Path) -> None:
+    """Admit a camera, and write the config file with which it connects to `address`. Raises EvreelError."""
+    if address.startswith(("tcp://0.0.0.0:", "tcp://[::]:")):
+        raise EvreelError(
+            f"A camera cannot connect to {address}. Give --server this machine's name or address."
+        )
+    with Keyring(data).enrolling(name) as keys:
+        values = {
+            "camera": name,
+            "server": address,
+            "server-key": keys.server_public.hex(),
+            "key": keys.secret.hex(),
+        }
+        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()]
+        try:
+            write_private(out, "".join(["# For `evreel capture --config`. Keep it private.\n", *lines]))
+        except FileExistsError as error:
+            raise EvreelError(f"{out} exists already. Remove it, or name another with -o.") from error
 
 
 def write_private(path: Path, text: str) -> None:

@@ -58,7 +58,7 @@ def run(tmp_path):
     @click.option("--keyframe-every", type=DURATION, default="1s")
     @click.option("--fps", type=FPS, default="30")
     @click.option("--json", "as_json", is_flag=True)
-    @engine_options
+    @engine_options()
     def probe(**options):
         given.update(options)
 

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evreel.cli.frame_options import FRAMES_HELP
-from evreel.cli.options import DURATION
-from evreel.cli.read_options import read_options
+from evreel.cli.options import DURATION, FILE
+from evreel.cli.read_options import FRAMES_HELP, read_options
 from evreel.core.errors import EvreelError
 from evreel.core.progress import progress_bar
 
@@ -25,14 +24,14 @@ _LIVE_US = 60_000_000
 @click.option(
     "-o",
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     required=True,
     help="The .json to write. The overlay goes beside it, as .overlay.png.",
 )
 @click.option("--duration", type=DURATION, help="Give up after this long.  [default: all of a file, or 60s]")
 @click.option(
     "--save",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Also write the events, the frames and the rig as one .aedat4, which every command takes.",
 )
 @read_options

@@ -1,6 +1,5 @@
 """`evreel capture`."""
 
-import functools
 import logging
 import os
 import signal
@@ -14,9 +13,8 @@ from urllib.parse import quote
 import click
 
 from evreel.cli.camera_options import camera_options
-from evreel.cli.frame_options import frames_option, rig_option
-from evreel.cli.options import DURATION, FOLDER, Function, Parsed
-from evreel.cli.read_options import read_options
+from evreel.cli.options import DURATION, FOLDER, Parsed, read_by
+from evreel.cli.read_options import frames_option, read_options, rig_option
 from evreel.core.capture_settings import AUTO, parse_spacing
 from evreel.core.errors import EvreelError
 from evreel.core.tuning import tune_numpy_for_capture
@@ -29,34 +27,13 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_KEY = Parsed("key", "evreel.transport.keys:parse_key")
+
 
 def _parse_spacing(text: str) -> "Spacing":
     from evreel.capture.sources.keyframe_trigger import Auto
 
     return Auto() if (spacing := parse_spacing(text)) == AUTO else spacing
-
-
-def _parse_limit(text: str) -> "UplinkLimit":
-    from evreel.transport.uplink import parse_limit
-
-    return parse_limit(text)
-
-
-def _parse_key(text: str) -> bytes:
-    from evreel.transport.keys import parse_key
-
-    return parse_key(text)
-
-
-def _with_numpy_tuned(function: Function) -> Function:
-    """Tuning must come before anything loads numpy, as reading the options does."""
-
-    @functools.wraps(function)
-    def call(**options: Any) -> Any:
-        tune_numpy_for_capture()
-        return function(**options)
-
-    return call
 
 
 @click.command()
@@ -75,10 +52,10 @@ def _with_numpy_tuned(function: Function) -> Function:
 )
 @click.option(
     "--key",
-    type=Parsed("key", _parse_key),
+    type=_KEY,
     help="The camera's secret key. Leave it in --config: other users can see a command line.",
 )
-@click.option("--server-key", type=Parsed("key", _parse_key), help="The server's public key.")
+@click.option("--server-key", type=_KEY, help="The server's public key.")
 @click.option(
     "--spool",
     type=FOLDER,
@@ -118,7 +95,7 @@ def _with_numpy_tuned(function: Function) -> Function:
 )
 @click.option(
     "--max-uplink",
-    type=Parsed("rate|budget", _parse_limit),
+    type=Parsed("rate|budget", "evreel.transport.uplink:parse_limit"),
     help="A rate such as 500kbit/s, or a budget such as 5GB/month or 200MB/day. Thrift keeps to it.",
 )
 @click.option("--lossless-keyframes", is_flag=True, help="Send keyframes as PNG in place of JPEG.")
@@ -126,7 +103,7 @@ def _with_numpy_tuned(function: Function) -> Function:
 @click.option("--wait-for-camera", is_flag=True, help="If no camera can be opened at the start, keep trying.")
 @click.option("--duration", type=DURATION, help="Stop after this much footage.")
 @camera_options
-@_with_numpy_tuned
+@read_by(lambda _: tune_numpy_for_capture())  # before anything loads numpy, as the next does
 @read_options
 def command(
     source: str,

@@ -11,6 +11,7 @@ from evreel.cli.options import data_option, json_option
 from evreel.cli.tables import print_json
 from evreel.core.errors import EvreelError
 from evreel.core.progress import progress_bar
+from evreel.core.units import quantity
 
 if TYPE_CHECKING:
     from evreel.store.archive import Archive
@@ -55,7 +56,7 @@ def command(data: Path, repair: bool, as_json: bool) -> None:
                 click.echo(f"{label}: {finding.text}")
     if left := len(report["problems"]):
         cure = "mend or remove those files" if repair else "run `evreel check --repair`"
-        raise EvreelError(f"Found {left:,} problem{'s' * (left > 1)}. Restore from a backup, or {cure}.")
+        raise EvreelError(f"Found {quantity(left, 'problem')}. Restore from a backup, or {cure}.")
     click.echo("Rebuilt the index. No problems are left." if repaired else "No problems.", err=as_json)
 
 

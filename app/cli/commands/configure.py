@@ -1,6 +1,5 @@
 """`evreel configure`."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -40,7 +39,7 @@ def command(data: Path, camera: str, changes: dict[str, str | None], as_json: bo
 
     found = configure(data, camera, changes)
     if as_json:
-        print_json([asdict(setting) for setting in found.settings])
+        print_json(found.settings)
     elif found.settings:
         print_settings([found])
     else:

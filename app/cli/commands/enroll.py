@@ -1,14 +1,12 @@
 """`evreel enroll`."""
 
-import json
 import shlex
 import socket
 from pathlib import Path
 
 import click
 
-from evreel.cli.options import data_option
-from evreel.core.errors import EvreelError
+from evreel.cli.options import FILE, data_option
 
 
 @click.command()
@@ -23,7 +21,7 @@ from evreel.core.errors import EvreelError
 @click.option(
     "-o",
     "--out",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     show_default="NAME.toml",
     help="The config file to write. A name with capitals or signs gets a plainer one.",
 )
@@ -33,28 +31,12 @@ def command(name: str, data: Path, server: str | None, out: Path | None) -> None
     Run it on the server, which may be running. From the first enrolment on, every camera needs a key.
     The file holds the camera's secret key, and the server keeps no copy.
     """
-    from evreel.server.ingest.keys import Keyring, write_private
+    from evreel.server.ingest.keys import enroll
     from evreel.store.files.folder import Folder, safe_name
     from evreel.transport.keys import parse_address
 
     address = parse_address(server or f"{socket.gethostname()}:5555")
-    if address.startswith(("tcp://0.0.0.0:", "tcp://[::]:")):
-        raise EvreelError(
-            f"A camera cannot connect to {address}. Give --server this machine's name or address."
-        )
-    out = out or Path(f"{safe_name(name)}.toml")
-    with Keyring(data).enrolling(name) as keys:
-        values = {
-            "camera": name,
-            "server": address,
-            "server-key": keys.server_public.hex(),
-            "key": keys.secret.hex(),
-        }
-        lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in values.items()]
-        try:
-            write_private(out, "".join(["# For `evreel capture --config`. Keep it private.\n", *lines]))
-        except FileExistsError as error:
-            raise EvreelError(f"{out} exists already. Remove it, or name another with -o.") from error
+    enroll(data, name, address, out := out or Path(f"{safe_name(name)}.toml"))
     click.echo(out)
     if not Folder(data).marker.exists():
         click.echo(

@@ -1,6 +1,5 @@
 """`evreel episodes`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
@@ -8,12 +7,12 @@ import click
 from evreel.cli.http_options import place_options
 from evreel.cli.options import json_option, range_options
 from evreel.cli.tables import print_json, print_table
+from evreel.core.time import TimeRange
 from evreel.core.units import format_duration
+from evreel.footage.times import Zone, format_range, format_time
 
 if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
     from evreel.footage.service import FootageService
-    from evreel.footage.times import Zone
 
 
 @click.command()
@@ -25,17 +24,15 @@ if TYPE_CHECKING:
 def command(
     footage: "FootageService",
     camera: str | None,
-    period: "TimeRange",
-    zone: "Zone",
+    period: TimeRange,
+    zone: Zone,
     in_zone: str | None,
     as_json: bool,
 ) -> None:
     """List the episodes in a time range: the stretches in which something moved, each with a lasting id."""
-    from evreel.footage.times import format_range, format_time
-
     found = footage.episodes(camera, period, zone, in_zone)
     if as_json:
-        print_json([asdict(episode) for episode in found])
+        print_json(found)
     elif found:
         rows = [
             (

@@ -1,16 +1,14 @@
 """`evreel erase`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evreel.cli.config import OwnOption
 from evreel.cli.options import data_option, range_options
-
-if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
-    from evreel.footage.times import Zone
+from evreel.core.ranges import ALL_TIME
+from evreel.core.time import TimeRange
+from evreel.footage.times import Zone, format_range
 
 
 @click.command()
@@ -19,14 +17,12 @@ if TYPE_CHECKING:
 @range_options
 @click.option("--run", metavar="ID", help="Only this run's. `evreel query --runs` lists them.")
 @click.option("--yes", cls=OwnOption, is_flag=True, help="Do not ask first.")
-def command(data: Path, camera: str, period: "TimeRange", zone: "Zone", run: str | None, yes: bool) -> None:
+def command(data: Path, camera: str, period: TimeRange, zone: Zone, run: str | None, yes: bool) -> None:
     """Erase a range for good: originals, video and cached exports. With no range, remove the camera.
 
     Neither a repair nor a resend brings it back. The server may be running.
     """
-    from evreel.core.ranges import ALL_TIME
     from evreel.footage.listing import one_camera
-    from evreel.footage.times import format_range
     from evreel.server.control import erase
     from evreel.store.archive import Archive
 

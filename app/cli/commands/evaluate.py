@@ -8,15 +8,15 @@ import click
 
 from evreel.cli.config import OwnOption
 from evreel.cli.failures import Failures
-from evreel.cli.options import FOLDER, Parsed, json_option, several_engine_options
+from evreel.cli.options import FOLDER, Parsed, engine_options, json_option
 from evreel.cli.read_options import read_options
 from evreel.cli.tables import print_json, print_table
+from evreel.core.engine_options import EngineOptions, parse_changes
 from evreel.core.errors import EvreelError
 from evreel.core.progress import progress_bar
 
 if TYPE_CHECKING:
     from evreel.formats.options import ReadOptions
-    from evreel.reconstruct.engine import EngineOptions
     from evreel.train.evaluation.frechet import Frechet
     from evreel.train.evaluation.scoring import Perceptual
     from evreel.train.evaluation.trial import Keyframes
@@ -89,7 +89,7 @@ def _gaps(text: str) -> list[int]:
 )
 @json_option
 @read_options
-@several_engine_options
+@engine_options(several=True)
 def command(
     sources: tuple[str, ...],
     gap_lists: tuple[list[int], ...],
@@ -103,7 +103,7 @@ def command(
     as_json: bool,
     made: tuple[Path, ...],
     reading: "ReadOptions",
-    engine: "EngineOptions",
+    engine: EngineOptions,
     engine_texts: list[str],
 ) -> None:
     """Score engines against frames that are withheld from them.
@@ -173,10 +173,8 @@ def _refuse_conflicts(
         raise EvreelError("FID and FVD are part of EvDiff's protocol. Add --protocol evdiff.")
 
 
-def _engines(shared: "EngineOptions", texts: list[str], has_made: bool) -> dict[str, "EngineOptions"]:
+def _engines(shared: EngineOptions, texts: list[str], has_made: bool) -> dict[str, EngineOptions]:
     """Return the engines to score, by their labels. With frames made elsewhere there need be none."""
-    from evreel.core.engine_options import parse_changes
-
     if len(texts) > 1 and (shared.weights or shared.base or shared.settings):
         raise EvreelError(
             "With several engines, give each its own options, as in --engine fusion,weights=run/."

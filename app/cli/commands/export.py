@@ -8,12 +8,13 @@ import click
 from evreel.cli.http_options import place_options, run_option
 from evreel.cli.options import camera_option, range_options, render_options
 from evreel.core.progress import progress_bar
+from evreel.core.time import TimeRange
+from evreel.core.units import quantity
+from evreel.footage.times import Zone, format_range, iso_time
 
 if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
     from evreel.footage.options import RenderOptions
     from evreel.footage.service import FootageService
-    from evreel.footage.times import Zone
 
 
 @click.command()
@@ -34,8 +35,8 @@ if TYPE_CHECKING:
 def command(
     footage: "FootageService",
     camera: str | None,
-    period: "TimeRange",
-    zone: "Zone",
+    period: TimeRange,
+    zone: Zone,
     at: str | None,
     out: str,
     active: bool,
@@ -46,14 +47,12 @@ def command(
     The stored clips are used as they are, unless --fps, --exposure or an engine is given. Then the frames
     are rendered again. The export starts at the first footage in the range and ends at the last.
     """
-    from evreel.footage.times import format_range, iso_time
-
     when = footage.when(camera, period, at, zone)
     with progress_bar(footage.unit_of_progress(out)) as progress:
         result = footage.export(camera, when, out, replace(options, zone=zone, active=active), progress)
     if at is not None:
         click.echo(f"Wrote the picture at {iso_time(result.period.start_us, zone)} to {out}.")
     else:
-        frames = "frame" + "s" * (result.frames != 1)
-        content = frames if result.events is None else f"key{frames} and {result.events:,} events"
-        click.echo(f"Wrote {result.frames:,} {content} to {out}, {format_range(result.period, zone)}.")
+        frames = quantity(result.frames, "frame" if result.events is None else "keyframe")
+        content = frames if result.events is None else f"{frames} and {quantity(result.events, 'event')}"
+        click.echo(f"Wrote {content} to {out}, {format_range(result.period, zone)}.")

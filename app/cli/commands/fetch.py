@@ -1,8 +1,10 @@
+import shlex
 from pathlib import Path
 
 import click
 
 from evreel.cli.options import FOLDER
+from evreel.core.engine_options import EngineOptions
 
 
 @click.command()
@@ -18,9 +20,6 @@ def command(name: str, out: Path | None, weights: str | None, base: str | None, 
 
     A gated model needs your token in HF_TOKEN. HF_ENDPOINT names a mirror of Hugging Face.
     """
-    import shlex
-
-    from evreel.reconstruct.engine import EngineOptions
     from evreel.reconstruct.fetching import fetch, is_hidden_from_service
 
     folders = fetch(EngineOptions(name, weights, base), out, mirror)

@@ -9,7 +9,9 @@ from evreel.cli.options import DURATION, json_option
 from evreel.cli.read_options import read_options
 from evreel.cli.tables import print_json, print_table
 from evreel.core.errors import EvreelError
+from evreel.core.time import END_OF_TIME_US
 from evreel.core.units import format_bytes, format_duration
+from evreel.footage.times import format_time, iso_time
 
 if TYPE_CHECKING:
     from evreel.formats.options import ReadOptions
@@ -27,8 +29,6 @@ def command(src: str, duration: int | None, as_json: bool, reading: "ReadOptions
     """
     from evreel.capture.inspect import inspect
     from evreel.capture.sources.opening import open_source
-    from evreel.core.time import END_OF_TIME_US
-    from evreel.footage.times import format_time, iso_time
     from evreel.transport.envelope import as_text
 
     found = inspect(open_source(src, duration_us=duration, reading=reading))

@@ -1,18 +1,14 @@
 """`evreel protect`."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evreel.cli.options import data_option, json_option, range_options
 from evreel.cli.tables import print_json
-from evreel.core.errors import EvreelError
-
-if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
-    from evreel.footage.times import Zone
+from evreel.core.ranges import ALL_TIME
+from evreel.core.time import TimeRange
+from evreel.footage.times import Zone
 
 
 @click.command()
@@ -23,34 +19,27 @@ if TYPE_CHECKING:
 @click.option("--remove", is_flag=True, help="Lift the protection from this range.")
 @json_option
 def command(
-    data: Path, camera: str | None, period: "TimeRange", zone: "Zone", note: str, remove: bool, as_json: bool
+    data: Path, camera: str | None, period: TimeRange, zone: Zone, note: str, remove: bool, as_json: bool
 ) -> None:
     """Keep a range's originals and video from being deleted, and list the ranges that are kept.
 
     Without a range it only lists them.
     """
     from evreel.cli.status_tables import print_protected
-    from evreel.core.ranges import ALL_TIME
     from evreel.footage.listing import any_camera
-    from evreel.footage.times import format_range
-    from evreel.server.change_requests import Protect, Unprotect
-    from evreel.server.control import change
+    from evreel.server.control import protect
     from evreel.store.archive import Archive
     from evreel.store.files.protection import protections
 
     archive = Archive(data)
     camera = any_camera(archive, camera)
     if period != ALL_TIME:
-        names = [camera] if camera is not None else [known.name for known in archive.cameras()]
-        changes = (Unprotect(name, period) if remove else Protect(name, period, note) for name in names)
-        if not sum(change(data, each) for each in changes):
-            nothing = "Nothing is protected" if remove else "There is no camera to protect"
-            raise EvreelError(f"{nothing} {format_range(period, zone)}.")
+        protect(archive, camera, period, None if remove else note, zone)
     elif remove or note:
         raise click.UsageError("Give the range, with --from and --to or with --last.")
     protected = [kept for kept in protections(archive.folder) if camera in (None, kept.camera)]
     if as_json:
-        print_json([asdict(kept) for kept in protected])
+        print_json(protected)
     elif protected:
         print_protected(protected, zone)
     else:

@@ -1,16 +1,13 @@
 """`evreel pull`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evreel.cli.options import camera_option, data_option, range_options
 from evreel.core.progress import progress_bar
-
-if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
-    from evreel.footage.times import Zone
+from evreel.core.time import TimeRange
+from evreel.footage.times import Zone, format_range
 
 
 @click.command()
@@ -18,14 +15,13 @@ if TYPE_CHECKING:
 @camera_option
 @range_options
 @click.option("--no-wait", is_flag=True, help="Only ask for it.")
-def command(data: Path, camera: str | None, period: "TimeRange", zone: "Zone", no_wait: bool) -> None:
+def command(data: Path, camera: str | None, period: TimeRange, zone: Zone, no_wait: bool) -> None:
     """Fetch the originals of thrifty footage from its capture device, and render them in its place.
 
     The request outlasts this command, outages, and restarts of the server and of the device.
     """
     from evreel.footage.listing import one_camera
     from evreel.footage.thrift import thrifty_time
-    from evreel.footage.times import format_range
     from evreel.server.pulling import pull, watch
     from evreel.store.archive import Archive
 

@@ -1,4 +1,3 @@
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
@@ -6,13 +5,13 @@ import click
 from evreel.cli.http_options import place_options, run_option
 from evreel.cli.options import json_option, range_options
 from evreel.cli.tables import print_json, print_table
+from evreel.core.time import TimeRange
 from evreel.core.units import format_duration
+from evreel.footage.times import Zone, format_time
 
 if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
     from evreel.footage.listing import Listed
     from evreel.footage.service import FootageService
-    from evreel.footage.times import Zone
     from evreel.store.model import RunSummary, Thrifty
 
 
@@ -32,8 +31,8 @@ if TYPE_CHECKING:
 def command(
     footage: "FootageService",
     camera: str | None,
-    period: "TimeRange",
-    zone: "Zone",
+    period: TimeRange,
+    zone: Zone,
     active: bool,
     region: str | None,
     lists_runs: bool,
@@ -44,7 +43,6 @@ def command(
     The table also shows the gaps between spans, each with its reason.
     """
     from evreel.footage.motion import MotionRegion
-    from evreel.footage.times import format_time
 
     if lists_runs:
         if active or region is not None:
@@ -56,7 +54,7 @@ def command(
     items = [*found.spans, *found.episodes]
     click.echo(found.summary, err=as_json)
     if as_json:
-        print_json([asdict(item) for item in items])
+        print_json(items)
     elif items:
         rows = [
             (
@@ -71,11 +69,9 @@ def command(
         print_table(["camera", "start", "end", "length", "content"], rows)
 
 
-def _print_runs(runs: "list[RunSummary]", zone: "Zone", as_json: bool) -> None:
-    from evreel.footage.times import format_time
-
+def _print_runs(runs: "list[RunSummary]", zone: Zone, as_json: bool) -> None:
     if as_json:
-        print_json([asdict(run) for run in runs])
+        print_json(runs)
         return
     rows = [
         (

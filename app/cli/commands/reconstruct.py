@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 import click
 
 from evreel.cli.failures import Failures
-from evreel.cli.frame_options import frames_option, rig_option
-from evreel.cli.options import DURATION, end_option, render_options, start_option, zone_option
-from evreel.cli.read_options import read_options
+from evreel.cli.options import DURATION, FILE, end_option, render_options, start_option, zone_option
+from evreel.cli.read_options import frames_option, read_options, rig_option
 from evreel.core.errors import EvreelError
 from evreel.core.progress import progress_bar
+from evreel.core.units import quantity
+from evreel.footage.times import parse_zone
 
 if TYPE_CHECKING:
     from evreel.footage.options import RenderOptions
@@ -32,7 +33,7 @@ if TYPE_CHECKING:
 @end_option
 @click.option(
     "--at",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="A file of times, one a line. Makes one frame for each, in the file's order, played at --fps.",
 )
 @zone_option
@@ -69,7 +70,6 @@ def command(
     from evreel.footage.batch import outputs_for
     from evreel.footage.reconstruction import load, reconstruct_to, spare_inputs
     from evreel.footage.time_list import choose
-    from evreel.footage.times import parse_zone
 
     options = replace(options, zone=parse_zone(tz or "local"))
     named = each_recording(sources)
@@ -89,7 +89,7 @@ def command(
             chosen = choose(source.period, start, end, at, options.zone)
             with progress_bar("frames") as progress:
                 written = reconstruct_to(target, source, options, chosen, progress, engine)
-            frames = f"{written.frames:,} frame{'s' * (written.frames != 1)}"
+            frames = quantity(written.frames, "frame")
             place = f"[{number}/{len(named)}] " * (len(named) > 1)
             click.echo(f"{place}Wrote {frames} to {target}, made by {written.engine} on {written.device}.")
     failures.conclude()

@@ -2,19 +2,17 @@
 
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evreel.cli.config import OwnOption
-from evreel.cli.options import FPS, camera_engine_options, camera_option, data_option, range_options
+from evreel.cli.options import FILE, FPS, camera_option, data_option, engine_options, range_options
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
 from evreel.core.progress import progress_bar
-
-if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
-    from evreel.footage.times import Zone
-    from evreel.reconstruct.engine import EngineOptions
+from evreel.core.time import TimeRange
+from evreel.core.units import quantity
+from evreel.footage.times import Zone, format_range
 
 
 @click.command()
@@ -25,20 +23,20 @@ if TYPE_CHECKING:
 @click.option(
     "--rig",
     cls=OwnOption,
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="A better rig for the second camera, which is kept. With no --to it holds from now on too.",
 )
-@camera_engine_options
+@engine_options(stored=True)
 @click.option("--no-wait", is_flag=True, help="Only queue it, for the server to render.")
 @click.option("--cancel", is_flag=True, help="Call off the rerenders that overlap the range.")
 def command(
     data: Path,
     camera: str | None,
-    period: "TimeRange",
-    zone: "Zone",
+    period: TimeRange,
+    zone: Zone,
     fps: Fraction | None,
     rig: Path | None,
-    engine: "EngineOptions",
+    engine: EngineOptions,
     no_wait: bool,
     cancel: bool,
 ) -> None:
@@ -48,7 +46,6 @@ def command(
     If either is stopped, the next server carries on.
     """
     from evreel.footage.listing import one_camera
-    from evreel.footage.times import format_range
     from evreel.formats.rig import read_rig
     from evreel.server.change_requests import CancelRerender
     from evreel.server.control import change
@@ -59,7 +56,7 @@ def command(
     if cancel:
         if not (count := change(data, CancelRerender(camera, period))):
             raise EvreelError(f"No rerender of {camera!r} was asked for {format_range(period, zone)}.")
-        click.echo(f"Called off {count:,} rerender{'s' * (count != 1)}. The clips that were finished stay.")
+        click.echo(f"Called off {quantity(count, 'rerender')}. The clips that were finished stay.")
         return
     with progress_bar("seconds") as progress:
         done = rerender(

@@ -1,28 +1,25 @@
 """`evreel retry`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evreel.cli.options import data_option, range_options
-
-if TYPE_CHECKING:
-    from evreel.core.time import TimeRange
-    from evreel.footage.times import Zone
+from evreel.core.time import TimeRange
+from evreel.core.units import quantity
+from evreel.footage.times import Zone, format_range
 
 
 @click.command()
 @data_option
 @click.option("--camera", metavar="NAME", help="Only this camera's.")
 @range_options
-def command(data: Path, camera: str | None, period: "TimeRange", zone: "Zone") -> None:
+def command(data: Path, camera: str | None, period: TimeRange, zone: Zone) -> None:
     """Queue again the clips whose rendering failed."""
     from evreel.footage.listing import any_camera
-    from evreel.footage.times import format_range
     from evreel.server.change_requests import Retry
     from evreel.server.control import change
     from evreel.store.archive import Archive
 
     count = change(data, Retry(any_camera(Archive(data), camera), period))
-    click.echo(f"Queued {count:,} failed clip{'s' * (count != 1)} again, {format_range(period, zone)}.")
+    click.echo(f"Queued {quantity(count, 'failed clip')} again, {format_range(period, zone)}.")

@@ -1,19 +1,18 @@
 """`evreel serve`."""
 
 import json
+import signal
+import threading
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from evreel.cli.http_options import token_option
 from evreel.cli.options import DURATION, FPS, Parsed, data_option, engine_options
+from evreel.core.engine_options import EngineOptions
+from evreel.core.time import DEFAULT_FPS
 from evreel.core.units import parse_age, parse_size
-
-if TYPE_CHECKING:
-    from evreel.reconstruct.engine import EngineOptions
-
 
 _AGE = Parsed("duration", parse_age)
 _SIZE = Parsed("size", parse_size)
@@ -38,7 +37,7 @@ _SIZE = Parsed("size", parse_size)
     "--read-group", metavar="GROUP", show_default="the server's", help="Who else may read the footage."
 )
 @click.option("--fps", type=FPS, show_default="30", help="The video's frame rate.")
-@engine_options
+@engine_options()
 @click.option(
     "--for-camera",
     metavar="NAME:KEY=VALUE,...",
@@ -78,7 +77,7 @@ def command(
     token: str | None,
     read_group: str | None,
     fps: Fraction | None,
-    engine: "EngineOptions",
+    engine: EngineOptions,
     for_camera: tuple[str, ...],
     workers: int | None,
     ray: str | None,
@@ -93,14 +92,10 @@ def command(
 
     Originals are deleted only under a limit. On a full disk, video that can be rendered again makes room.
     """
-    import signal
-    import threading
-
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
 
-    from evreel.core.time import DEFAULT_FPS
     from evreel.server.daemon import serve
     from evreel.server.settings import (
         AlertSettings,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from evreel.cli.options import DURATION, DURATION_OR_ZERO, FPS, Function, Parsed
+from evreel.cli.options import DURATION, DURATION_OR_ZERO, FILE, FPS, Function, Parsed
 from evreel.core.errors import EvreelError
 from evreel.core.progress import Progress, counted, progress_bar
 
@@ -96,7 +96,7 @@ def _fault_options(function: Function) -> Function:
 @click.option("--no-frames", is_flag=True, help="Make events only.")
 @click.option(
     "--frames-to",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="Film with a webcam beside the event camera, into this .mp4. The true rig is written beside it.",
 )
 @click.option(

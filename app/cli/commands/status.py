@@ -1,6 +1,5 @@
 """`evreel status`."""
 
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 import click
@@ -22,6 +21,6 @@ def command(footage: "FootageService", as_json: bool) -> None:
 
     status = footage.status()
     if as_json:
-        print_json(asdict(status))
+        print_json(status)
     else:
         print_status(status)

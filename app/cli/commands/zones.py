@@ -1,6 +1,5 @@
 """`evreel zones`."""
 
-from dataclasses import asdict
 from pathlib import Path
 
 import click
@@ -36,7 +35,7 @@ def command(
 
     watch = change_zones(data, camera, add, ignore, remove, sensitivity)
     if as_json:
-        print_json(asdict(watch))
+        print_json(watch)
         return
     click.echo(f"The sensitivity is {watch.sensitivity}." + " There are no zones." * (not watch.zones))
     rows = [(zone.name, "ignored" if zone.ignore else "watched", str(zone.box)) for zone in watch.zones]
