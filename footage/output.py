@@ -67,3 +67,10 @@ def provenance(engines: Iterable[tuple[str, str]]) -> dict[str, str]:
     names = ", ".join(sorted({f"{name} ({weights})" if weights else name for name, weights in engines}))
     comment = f"Reconstructed from events, not photographed. {_MADE_BY} {version('evreel')} with {names}."
     return {"comment": comment, "engine": names}
+
+
+def spare_inputs(out: str | Path, *inputs: str | Path | None) -> None:
+    """Raise EvreelError if `out` is one of the files to be read."""
+    path, files = expanded(out), [expanded(name) for name in inputs if name]
+    if path.is_file() and any(file.exists() and file.samefile(path) for file in files):
+        raise EvreelError(f"{out} is also an input, and would be overwritten.", "Choose another name.")

@@ -16,7 +16,8 @@ from evreel.core.recording import Recording
 from evreel.core.time import DEFAULT_FPS, SECOND, TimeRange, frame_times
 from evreel.footage.export.drawing import shown
 from evreel.footage.options import RenderOptions
-from evreel.footage.output import Kind, Output, expanded, provenance
+from evreel.footage.output import Kind, Output, provenance
+from evreel.footage.output import spare_inputs as spare_inputs
 from evreel.formats.pngs import write_pngs
 from evreel.reconstruct.engine import Engine, EngineOptions, Frame, Stream
 from evreel.reconstruct.registry import load_engine
@@ -100,13 +101,6 @@ def reconstruct_to(
 def load(options: RenderOptions) -> Engine:
     """Load the engine that the options name, or else the default one."""
     return load_engine(_named(options.engine))
-
-
-def spare_inputs(out: str | Path, *inputs: str | Path | None) -> None:
-    """Raise EvreelError if `out` is one of the files to be read."""
-    path, files = expanded(out), [expanded(name) for name in inputs if name]
-    if path.is_file() and any(file.exists() and file.samefile(path) for file in files):
-        raise EvreelError(f"{out} is also an input, and would be overwritten.", "Choose another name.")
 
 
 def _named(engine: EngineOptions) -> EngineOptions:

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from evreel.core.errors import EvreelError
-from evreel.core.events import Sensor
-from evreel.formats.inference.size import MAX_SIDE
+from evreel.core.sensor import Sensor, parse_size
 from evreel.formats.inference.units import unit_called
 
 NO_FRAMES = "none"
@@ -50,10 +49,3 @@ class ReadOptions:
 
 
 AS_STATED = ReadOptions()
-
-
-def parse_size(text: str, shortest: int = 1) -> Sensor:
-    match = re.fullmatch(r"\s*([0-9]{1,9})\s*[xX×*]\s*([0-9]{1,9})\s*", text)
-    if not match or not all(shortest <= int(side) <= MAX_SIDE for side in match.groups()):
-        raise EvreelError(f"{text!r} is not a size such as 346x260, with sides of {shortest} to {MAX_SIDE}.")
-    return Sensor(int(match[1]), int(match[2]))

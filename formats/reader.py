@@ -23,9 +23,10 @@ from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch, Keyframe
 from evreel.core.rig import FrameCamera
 from evreel.core.segment import MARGIN_US
+from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import TimeRange
 from evreel.formats.batches import MAX_SILENCE_US, merged, shifted, within_stretches
-from evreel.formats.inference.size import MAX_SIDE, infer_size
+from evreel.formats.inference.size import infer_size
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.order import Unsorted, frames_in_order, in_order
 from evreel.formats.pictures import fit_to_sensor

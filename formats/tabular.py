@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
+from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import SECOND
 from evreel.formats.indexed import IndexedReader
 from evreel.formats.inference.columns import ROLES, infer_order, named_order, role_of, signed
-from evreel.formats.inference.size import MAX_SIDE
 from evreel.formats.inference.units import PER_SECOND, UNIT_NAMES, Column, FileClock, infer_unit
 from evreel.formats.reader import HEAD_EVENTS
 

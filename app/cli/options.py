@@ -100,8 +100,8 @@ def _read_range(given: Given) -> None:
 
     footage = given.get("footage") or LocalFootage(given["data"])
     given["zone"] = parse_zone(given.pop("tz") or "local")
-    ends = map(given.pop, ("start", "end", "last"))
-    given["period"] = footage.period(given.get("camera"), *ends, given["zone"])
+    start, end, last = map(given.pop, ("start", "end", "last"))
+    given["period"] = footage.period(given.get("camera"), start, end, last, given["zone"])
 
 
 range_options = stacked(

@@ -9,7 +9,8 @@ import numpy as np
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
-from evreel.formats.inference.size import KNOWN_SENSORS, MAX_SIDE
+from evreel.core.sensor import MAX_SIDE
+from evreel.formats.inference.size import KNOWN_SENSORS
 from evreel.formats.inference.units import Column, unit_called
 
 ROLES = "txyp"

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.events import Events, Sensor
+from evreel.core.sensor import MAX_SIDE
 
 KNOWN_SENSORS = [
     Sensor(128, 128),  # DVS128
@@ -22,7 +23,6 @@ KNOWN_SENSORS = [
     Sensor(1280, 960),  # Samsung Gen4
 ]
 
-MAX_SIDE = 4096
 _NEARLY = 0.95
 _EVENTS_PER_OUTLIER = 5000
 

@@ -4,24 +4,48 @@ import logging
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 
 import msgspec
 
 from evreel.core.errors import EvreelError
+from evreel.core.progress import Progress
 from evreel.core.time import MILLISECOND
 from evreel.store import catalog
 from evreel.store.archive import Archive
 from evreel.store.files import clips, log
 from evreel.store.files.durable import make_folder, sync, write_file
 from evreel.store.files.folder import Folder
+from evreel.store.files.lock import locked, require_owner
 from evreel.store.files.renamed import owner_of
 from evreel.store.files.runs import RUN_FILE, RunFacts
-from evreel.store.upkeep.check import Finding
+from evreel.store.upkeep.check import Finding, check, count_files
 from evreel.store.writer import open_locked
 from evreel.transport.chunk import Run, parse_chunk
 
 logger = logging.getLogger(__name__)
+
+
+def findings_of(archive: Archive, progress: Progress) -> list[Finding]:
+    """Check the folder, and count its files as `progress`."""
+    total, done = None, count(1)
+    with suppress(EvreelError):  # which the check will report
+        total = count_files(archive)
+    return list(check(archive, lambda: progress(next(done), total)))
+
+
+def check_and_repair(archive: Archive, progress: Progress) -> tuple[list[Finding], list[Finding]]:
+    """Take the lock and mend what a check finds. Return what is left, and what was mended."""
+    require_owner(archive.folder)
+    with locked(archive.folder):
+        findings, repaired, done = findings_of(archive, progress), [], count(1)
+        for _ in range(2):  # only a sound index shows which clips are damaged
+            if problems := [finding for finding in findings if finding.is_problem]:
+                repair(archive, problems, lambda: progress(next(done), None))
+                findings = findings_of(archive, progress)
+                repaired += [problem for problem in problems if problem not in findings]
+    return findings, repaired
 
 
 def repair(archive: Archive, findings: Iterable[Finding], on_file: Callable[[], None]) -> None:

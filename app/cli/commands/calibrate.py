@@ -52,8 +52,7 @@ def command(
     from evreel.capture.sources.frames.opening import aligned, for_calibration
     from evreel.capture.sources.opening import open_source
     from evreel.core.replace import replacing
-    from evreel.footage.output import Output
-    from evreel.footage.reconstruction import spare_inputs
+    from evreel.footage.output import Output, spare_inputs
     from evreel.formats.aedat4 import write_aedat4
     from evreel.formats.rig import write_rig
     from evreel.reconstruct.rig.calibration import WALK, calibrate

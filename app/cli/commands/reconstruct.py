@@ -68,7 +68,8 @@ def command(
     """
     from evreel.capture.sources.opening import each_recording, open_source
     from evreel.footage.batch import outputs_for
-    from evreel.footage.reconstruction import load, reconstruct_to, spare_inputs
+    from evreel.footage.output import spare_inputs
+    from evreel.footage.reconstruction import load, reconstruct_to
     from evreel.footage.time_list import choose
 
     options = replace(options, zone=parse_zone(tz or "local"))

@@ -1,24 +1,20 @@
 """`evreel simulate`."""
 
-from dataclasses import fields
+from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
-from evreel.cli.options import DURATION, DURATION_OR_ZERO, FILE, FPS, Function, Parsed
+from evreel.cli.options import DURATION, DURATION_OR_ZERO, FILE, FPS, Function, Parsed, stacked
 from evreel.core.errors import EvreelError
-from evreel.core.progress import Progress, counted, progress_bar
+from evreel.core.progress import progress_bar
+from evreel.core.sensor import Sensor, parse_size
+from evreel.core.units import quantity
 
-if TYPE_CHECKING:
-    from collections.abc import Iterator
-
-    from evreel.capture.sources.source import Source
-    from evreel.capture.sources.video import Filmed
-    from evreel.core.recording import Batch
-
-_MAX_FPS = 10_000
+_SIZE = Parsed("WxH", lambda text: parse_size(text, shortest=16))
 
 _FAULTS = {
     "threshold-on": (0.02, 2, "The rise of log brightness that makes an event."),
@@ -53,31 +49,16 @@ _FAULTS = {
 }
 
 
-def _between(low: float, high: float) -> Parsed:
-    def parse(text: str) -> float:
-        try:
-            if low <= float(text) <= high:  # which NaN is not
-                return float(text)
-        except ValueError:
-            pass
-        raise EvreelError(f"{text!r} is not a number from {low} to {high}.")
-
-    return Parsed("number", parse)
+def _between(low: float, high: float, text: str) -> float:
+    with suppress(ValueError):
+        if low <= float(text) <= high:  # which NaN is not
+            return float(text)
+    raise EvreelError(f"{text!r} is not a number from {low} to {high}.")
 
 
-def _size(text: str) -> tuple[int, int]:
-    from evreel.formats.options import parse_size
-
-    size = parse_size(text, shortest=16)
-    return size.width, size.height
-
-
-def _fault_options(function: Function) -> Function:
-    for flag, (low, high, text) in reversed(_FAULTS.items()):
-        function = click.option(f"--{flag}", type=_between(low, high), help=f"{text}  [{low} to {high}]")(
-            function
-        )
-    return function
+def _fault_option(flag: str, low: float, high: float, text: str) -> Function:
+    kind = Parsed("number", partial(_between, low, high))
+    return click.option(f"--{flag}", type=kind, help=f"{text}  [{low} to {high}]")
 
 
 @click.command()
@@ -85,7 +66,7 @@ def _fault_options(function: Function) -> Function:
 @click.option("-o", "--out", type=click.Path(path_type=Path), required=True, help="The .aedat4 to write.")
 @click.option(
     "--size",
-    type=Parsed("WxH", _size),
+    type=_SIZE,
     show_default="the video's, within 1280x720",
     help="The sensor's size. It sees the largest central part of that shape.",
 )
@@ -101,7 +82,7 @@ def _fault_options(function: Function) -> Function:
 )
 @click.option(
     "--frames-size",
-    type=Parsed("WxH", _size),
+    type=_SIZE,
     show_default="the video's, within 1280x720",
     help="The webcam's size.",
 )
@@ -111,18 +92,18 @@ def _fault_options(function: Function) -> Function:
 @click.option(
     "--refractory", "refractory_us", type=DURATION_OR_ZERO, help="How long a pixel is blind after an event."
 )
-@_fault_options
+@stacked(*(_fault_option(flag, *fault) for flag, fault in _FAULTS.items()))
 def command(
     video: str,
     out: Path,
-    size: tuple[int, int] | None,
+    size: Sensor | None,
     fps: Fraction | None,
     keyframe_every: int | None,
     duration: int | None,
     grey: bool,
     no_frames: bool,
     frames_to: Path | None,
-    frames_size: tuple[int, int] | None,
+    frames_size: Sensor | None,
     mirror: bool,
     seed: int,
     **faults: float | None,
@@ -132,96 +113,33 @@ def command(
     VIDEO is a video file, or sim for the built-in scene. Unless told otherwise, the events are like those of
     a DAVIS346 in good light, and the frames have no faults.
     """
-    from evreel.capture.simulator.camera import Flicker, FrameModel
-    from evreel.capture.simulator.pair import Mount
-    from evreel.capture.simulator.pixels import PixelModel
-    from evreel.capture.sources.video import BuiltinSource, Filmed, Simulation, VideoSource
-    from evreel.core.events import Sensor
-    from evreel.footage.output import Kind, Output
-    from evreel.formats.aedat4 import write_aedat4
+    from evreel.capture.simulation import simulation_of, write_events, write_webcam
+    from evreel.capture.sources.video import BuiltinSource, VideoSource
+    from evreel.footage.output import Kind, Output, spare_inputs
 
     if out.suffix.lower() != ".aedat4":
         raise EvreelError(f"Cannot write events to {out}. Name an .aedat4.")
     Output(out, Kind.AEDAT4).spare_others()
-    if fps and fps > _MAX_FPS:
-        raise EvreelError(f"The simulator makes {_MAX_FPS:,} frames a second at most. Lower --fps.")
     given = {name: value for name, value in faults.items() if value is not None}
-    if "flicker_hz" in given and "flicker" not in given:
-        raise EvreelError("--flicker-hz does nothing alone. Give the swing too, such as --flicker 0.2.")
-    flicker = Flicker(given["flicker"], given.get("flicker_hz", Flicker.hz)) if given.get("flicker") else None
-    pixels, frames = PixelModel(**_fields(PixelModel, given)), FrameModel(**_fields(FrameModel, given))
-    webcam = _fields(Mount, given) | ({"mirror": True} if mirror else {})
-    webcam |= {
-        f"{name}_us": round(1000 * given[f"{name}_ms"])
-        for name in ("delay", "readout")
-        if f"{name}_ms" in given
-    }
-    if (webcam or frames_size) and not frames_to:
-        raise EvreelError("The webcam's options do nothing alone. Give --frames-to too.")
-    if frames_to:
-        _check_webcam(frames_to, frames_size, Path(video).expanduser())
-    simulation = Simulation(
-        Sensor(*size) if size else None,
-        fps,
-        pixels,
-        frames,
-        flicker,
-        not (no_frames or frames_to),
-        grey,
-        seed,
-        Mount(**webcam) if frames_to else None,
-        Sensor(*frames_size) if frames_size else None,
+    simulation = simulation_of(given | ({"mirror": True} if mirror else {}), fps, frames_to, frames_size)
+    simulation = replace(
+        simulation, sensor=size, has_frames=not (no_frames or frames_to), grey=grey, seed=seed
     )
-    if video == "sim":
-        source: Filmed = BuiltinSource(keyframe_every, duration, simulation)
-    else:
-        source = VideoSource(Path(video).expanduser(), keyframe_every, duration, simulation)
+    if frames_to:
+        spare_inputs(frames_to, video)
+    source = (
+        BuiltinSource(keyframe_every, duration, simulation)
+        if video == "sim"
+        else VideoSource(Path(video).expanduser(), keyframe_every, duration, simulation)
+    )
     with progress_bar("ms") as progress:
-        write_aedat4(out, played := _Counted(source, progress), source.model)
-    click.echo(f"Wrote {played.events:,} events and {played.frames:,} frames of {source.sensor} to {out}.")
-    if frames_to:
-        _write_webcam(frames_to, source)
-
-
-def _check_webcam(out: Path, size: tuple[int, int] | None, video: Path) -> None:
-    if out.suffix.lower() != ".mp4":
-        raise EvreelError(f"Cannot write the webcam's frames to {out}. Name an .mp4.")
-    if out.exists() and video.exists() and out.samefile(video):
-        raise EvreelError(f"{out} is also the input, and would be overwritten. Choose another name.")
-    if size and (size[0] % 2 or size[1] % 2):
-        raise EvreelError("The sides of --frames-size must be even.")
-
-
-def _write_webcam(out: Path, source: "Filmed") -> None:
-    from evreel.formats.rig import write_rig
-    from evreel.formats.video import write_video
-
-    assert source.pair
-    with progress_bar("frames") as progress:
-        count = write_video(out, counted(source.webcam_frames(), None, progress), source.fps)
-    write_rig(rig_path := out.with_suffix(".rig.json"), source.pair.rig)
+        events, frames = write_events(out, source, progress)
     click.echo(
-        f"Wrote {count:,} frames of {source.pair.rig.frame_size} to {out}, and their rig to {rig_path}."
+        f"Wrote {quantity(events, 'event')} and {quantity(frames, 'frame')} of {source.sensor} to {out}."
     )
-
-
-def _fields(model: Any, given: dict[str, float]) -> dict[str, Any]:
-    return {field.name: given[field.name] for field in fields(model) if field.name in given}
-
-
-class _Counted:
-    """A `Recording` that counts what it plays."""
-
-    def __init__(self, source: "Source", progress: Progress) -> None:
-        self.sensor, self.has_frames = source.sensor, source.has_frames
-        self.events = self.frames = 0
-        self._source, self._progress = source, progress
-
-    def __iter__(self) -> "Iterator[Batch]":
-        period = self._source.period
-        assert period
-        for batch in self._source:
-            self.events += len(batch.events)
-            self.frames += len(batch.keyframes)
-            self._progress((batch.period.end_us - period.start_us) // 1000, period.duration_us // 1000)
-            yield batch
+    if frames_to and source.pair:
+        with progress_bar("frames") as progress:
+            count = quantity(
+                write_webcam(frames_to, rig := frames_to.with_suffix(".rig.json"), source, progress), "frame"
+            )
+        click.echo(f"Wrote {count} of {source.pair.rig.frame_size} to {frames_to}, and their rig to {rig}.")

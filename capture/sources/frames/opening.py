@@ -14,9 +14,9 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Keyframe
 from evreel.core.rig import Rig
+from evreel.core.sensor import parse_size
 from evreel.core.time import SECOND
 from evreel.formats.backdrop import read_backdrop
-from evreel.formats.options import parse_size
 from evreel.formats.rig import read_rig
 from evreel.transport.keyframes import as_jpeg
 
