@@ -12,13 +12,12 @@ from pathlib import Path
 
 import click
 from inputs import CLIP_S, FPS, START_S, make_archive
-from meter import EVREEL, median_s
+from meter import EVREEL, Server, median_s
 
 import evreel
 from evreel.cli.tables import print_table
 from evreel.footage.client import Client
 from evreel.formats.video import video_info
-from evreel.server.subprocesses import ServerSubprocess
 
 
 @click.command()
@@ -34,7 +33,7 @@ def main(minutes: int) -> None:
         ffmpeg = ["ffmpeg", "-v", "error", "-i", str(out), *x264]
         # The server keeps what it has made, so each request is for a range one frame longer.
         ends = (end_s + frames / FPS for frames in range(1, FPS))
-        with ServerSubprocess(Path(scratch, "serve.log"), data, "--workers=0") as server:
+        with Server(data, "--workers=0") as server:
 
             def download() -> None:
                 with out.open("wb") as file:

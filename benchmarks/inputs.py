@@ -1,24 +1,32 @@
-"""Long and large inputs, made from short recordings and kept in build/benchmarks/."""
+"""Finds or makes the benchmarks' inputs. Those that are slow to make are kept in build/benchmarks/."""
 
+import os
+import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import count, islice, pairwise, product
 from pathlib import Path
+from uuid import uuid4
 
 import click
 import numpy as np
 
 import evreel
+from evreel.capture.chunker import Chunker
 from evreel.capture.sources.keyframes import is_due
 from evreel.capture.sources.source import part_of
+from evreel.core.colour import quantise
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, BatchRecording
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.recording import Batch, BatchRecording, size_of
+from evreel.core.time import MILLISECOND, SECOND, TimeRange
 from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
-from evreel.formats.video import encode_video
+from evreel.formats.video import encode_video, write_video
 from evreel.store.writer import open_store
 from evreel.train.data.take import Take
+from evreel.transport.chunk import Chunk, Run
+from evreel.transport.codec import pack
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from support.long_archive import CLIP_S, START_S, extend
@@ -29,10 +37,85 @@ CACHE = Path(__file__).parents[1] / "build" / "benchmarks"
 FPS = 30
 DAVIS = Sensor(346, 260)
 SCENES = {"busy": "sim-building", "mostly still": "road"}
+_DEBIAN_SAMPLES = Path("/usr/share/doc/opencv-doc/examples/data")
+_EMPTY_CORNER = slice(0, 104), slice(0, 160)
+"""Nothing moves in this part of road."""
+_HOT_PIXELS, _HOT_HZ = 20, 100
+
+
+@cache
+def recordings() -> Path:
+    """The folder that EVREEL_RECORDINGS names, or else simulated stand-ins for the `SCENES`."""
+    if named := os.environ.get("EVREEL_RECORDINGS"):
+        return Path(named)
+    click.echo("EVREEL_RECORDINGS is not set, so the scenes are simulated stand-ins.")
+    folder = CACHE / "stand-ins"
+    road = _simulate("sim", folder / "road.aedat4", "--fps=25", "--duration=2.4s", "--grey", "--noise=1.7")
+    if not (pan := folder / "pan.mp4").exists():
+        picture = take_of(road).frames[0].image
+        write_video(pan, (np.roll(picture, (n, 3 * n), (0, 1)) for n in range(33)), FPS)
+    _simulate(pan, folder / "sim-building.aedat4")
+    return folder
+
 
 recordings_option = click.option(
-    "--recordings", envvar="EVREEL_RECORDINGS", type=click.Path(exists=True, path_type=Path), required=True
+    "--recordings", type=click.Path(exists=True, path_type=Path), default=recordings, hidden=True
 )
+
+
+def vtest() -> Path:
+    """OpenCV's video of people who cross a square: among the recordings, beside them, or Debian's copy."""
+    places = [recordings(), *sorted(recordings().parent.glob("*/")), _DEBIAN_SAMPLES]
+    if found := next((place / "vtest.avi" for place in places if (place / "vtest.avi").exists()), None):
+        return found
+    raise click.ClickException("vtest.avi is missing. Install opencv-doc, or put it among the recordings.")
+
+
+def simulated(video: Path, size: str, seconds: int) -> Path:
+    """An AEDAT4 file of the video's first seconds, with all its frames."""
+    path = CACHE / f"{video.stem}-{size}-{seconds}s.aedat4"
+    return _simulate(video, path, f"--size={size}", f"--duration={seconds}s")
+
+
+def _simulate(video: Path | str, path: Path, *options: str) -> Path:
+    if not path.exists():
+        subprocess.run([sys.executable, "-m", "evreel", "simulate", video, "-o", path, *options], check=True)
+    return path
+
+
+def take_of(path: Path) -> Take:
+    reader = Aedat4Reader(path)
+    return Take.of(reader.sensor, reader)
+
+
+def scene_take(scene: str, sensor: Sensor = DAVIS) -> Take:
+    """One of the `SCENES`, or `empty`."""
+    if scene == "empty":
+        return tiled(emptied(scene_take("mostly still")), sensor)
+    return tiled(take_of(recordings() / f"{SCENES[scene]}.aedat4"), sensor)
+
+
+def emptied(road: Take) -> Take:
+    """The road's first frame, with the real noise of its empty corner all over it, and some hot pixels."""
+    frames = tuple(replace(frame, image=frame.image[_EMPTY_CORNER]) for frame in road.frames)
+    noise = tiled(Take(size_of(frames[0].image), road.events.inside(_EMPTY_CORNER), frames), road.sensor)
+    picture = road.frames[0].image.astype(int) - noise.frames[0].image
+    frames = tuple(replace(each, image=quantise(picture + each.image)) for each in noise.frames)
+    rng, period = np.random.default_rng(0), road.segment().period
+    t = rng.integers(period.start_us, period.end_us, _HOT_PIXELS * _HOT_HZ * period.duration_us // SECOND)
+    y, x = rng.choice(rng.integers(road.sensor.shape, size=(_HOT_PIXELS, 2)), len(t)).T
+    return Take(road.sensor, Events.join([noise.events, Events.of(t, x, y, t > 0)]).in_time_order(), frames)
+
+
+def packed(batches: Iterable[Batch], sensor: Sensor, camera: str = "bench") -> list[Chunk]:
+    """The whole of a run, as capture would send it."""
+    run, chunker = Run(camera, uuid4().hex, "bench", sensor, True, "recorded", MILLISECOND), None
+    chunks: list[Chunk] = []
+    for batch in batches:
+        chunker = chunker or Chunker(sensor, run.bin_us, batch.period.start_us)
+        for piece in chunker.add(batch):
+            chunks.append(pack(run, len(chunks), piece))
+    return [*chunks, replace(pack(run, len(chunks), chunker.finish()), end="the recording ended")]
 
 
 @dataclass(frozen=True)
@@ -60,10 +143,9 @@ class Looped:
 
 def scene_file(recordings: Path, scene: str, seconds: int, sensor: Sensor = DAVIS) -> Path:
     """An AEDAT4 file of one of the `SCENES`, with a keyframe a second."""
-    path = CACHE / f"{SCENES[scene]}-{sensor.width}x{sensor.height}-{seconds}s.aedat4"
+    path = CACHE / recordings.name / f"{SCENES[scene]}-{sensor.width}x{sensor.height}-{seconds}s.aedat4"
     if not path.exists():
-        reader = Aedat4Reader(recordings / f"{SCENES[scene]}.aedat4")
-        batches = to_and_fro(tiled(Take.of(reader.sensor, reader), sensor), seconds * SECOND)
+        batches = to_and_fro(tiled(take_of(recordings / f"{SCENES[scene]}.aedat4"), sensor), seconds * SECOND)
         write_aedat4(path, BatchRecording(sensor, lambda: batches))
     return path
 

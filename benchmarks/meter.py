@@ -1,17 +1,25 @@
-"""What a command costs, and how long a call takes."""
+"""What a command or a server costs, and how long a call takes."""
 
+import os
 import re
 import statistics
 import subprocess
 import sys
 import timeit
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 import click
+import psutil
 
-EVREEL = sys.executable, "-m", "evreel"
+from evreel.server.subprocesses import Subprocess
+
+PYTHON = str(Path(other, "python")) if (other := os.environ.get("BENCH_BIN")) else sys.executable
+"""That of the install which is measured. It may be another than this one, as far back as 0.1.0."""
+EVREEL = PYTHON, "-m", "evreel"
 
 # A child's peak memory starts at its parent's, so each is started by a small process.
 _METER = """
@@ -45,3 +53,42 @@ def median_s(work: Callable[[], object], repeat: int) -> float:
 def peak_mb(pid: int) -> float:
     """Of a process that is still running, on Linux."""
     return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+
+
+class Server(Subprocess):
+    """The measured `evreel serve`, on free loopback ports. It listens once it is entered."""
+
+    program = EVREEL
+
+    def __init__(self, data: Path, *options: object) -> None:
+        self.data, addresses = data, ("--listen=tcp://127.0.0.1:0", "--http=127.0.0.1:0")
+        super().__init__(data.with_suffix(".log"), "serve", f"--data={data}", *addresses, *options)
+
+    def __enter__(self) -> Self:
+        announced = re.compile(r"HTTP at (\S+)\n.*Listening for cameras at (\S+)\n", re.DOTALL)
+        self.url, self.endpoint = self.wait_for(lambda: announced.search(self.output)).groups()
+        return self
+
+    def workers(self) -> list[int]:
+        return [int(pid) for pid in re.findall(r"Worker (\d+) has loaded", self.output)]
+
+    def cpu_s(self) -> float:
+        """So far, with that of all the processes that it has started."""
+        server, total_s = psutil.Process(self.process.pid), 0.0
+        for process in server, *server.children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                total_s += sum(process.cpu_times()[:4])
+        return total_s
+
+
+def run_parts(description: str, *parts: Callable[[], None]) -> None:
+    """Run the parts that the command line names, or else all."""
+    by_name = {part.__name__: part for part in parts}
+
+    @click.command(help=description)
+    @click.argument("names", type=click.Choice(list(by_name)), nargs=-1)
+    def main(names: tuple[str, ...]) -> None:
+        for name in names or by_name:
+            by_name[name]()
+
+    main()

@@ -23,11 +23,10 @@ from urllib.request import urlopen
 
 import click
 from inputs import CLIP_S, FPS, START_S, make_archive
-from meter import median_s
+from meter import Server, median_s
 
 from evreel.cli.tables import print_table
 from evreel.formats.video import frame_extent
-from evreel.server.subprocesses import ServerSubprocess
 
 
 def free_address() -> str:
@@ -123,7 +122,7 @@ def main(program: str, minutes: int) -> None:
         folder = Path(scratch)
         clip = make_archive(folder / "data", clips)
         with (
-            ServerSubprocess(folder / "serve.log", folder / "data", "--workers=0") as server,
+            Server(folder / "data", "--workers=0") as server,
             mediamtx(program, folder / "mediamtx", clip, clips) as peer,
         ):
             rows = [
