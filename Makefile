@@ -16,7 +16,11 @@ JOBS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 FOLDERS := capture core footage formats reconstruct server store train transport
 TREE ?= build/lint
-BENCHMARKS ?= commands readers capture ingest rendering export playback archive fusion
+
+# A colon names a part, as in BENCHMARKS=rendering:empty. With OTHER, another install's folder of programs,
+# those that are COMPARED measure that too.
+COMPARED := commands capture ingest rendering reconstruction
+BENCHMARKS ?= $(COMPARED) readers export playback archive live episodes:night thrift rig
 
 .PHONY: demo test faults bench gpu-check check-in-venv gpu-extra docs lint format torch clean
 
@@ -31,7 +35,12 @@ faults: $(call needs,test)
 
 # docs/performance.md says what each needs. One that fails does not stop the rest.
 bench: $(call needs,test) $(if $(call needs,test),torch)
-	@status=0; for name in $(BENCHMARKS); do echo; echo "== $$name"; $(BIN)/python benchmarks/$$name.py || status=1; done; exit $$status
+	@status=0; $(foreach each,$(BENCHMARKS),$(call measure,$(each)) $(call compare,$(each))) exit $$status
+
+script = $(firstword $(subst :, ,$(1)))
+compare = $(if $(and $(OTHER),$(filter $(call script,$(1)),$(COMPARED))),$(call measure,$(1),$(OTHER)))
+measure = echo; echo "== $(1) $(2)"; \
+	BENCH_BIN=$(2) $(BIN)/python benchmarks/$(call script,$(1)).py $(wordlist 2,9,$(subst :, ,$(1))) || status=1;
 
 # The two builds of ONNX Runtime overwrite each other, so this installs the GPU's apart, and with no pins.
 gpu-check:
