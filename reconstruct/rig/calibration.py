@@ -1,5 +1,6 @@
 """Finds a rig from ordinary motion, with no target, and declines when the motion does not determine it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -28,6 +29,11 @@ _MOST_DOUBT_PX = 0.25
 """On a sensor 346 pixels wide. Real errors have been up to 2.5 times the doubt."""
 _MOST_DELAY_ERROR_US = 10 * MILLISECOND
 _DELAYS_TRIED = 3
+_PIXEL_LAG_US = 2 * MILLISECOND
+"""Event pixels answer late, which no footage can tell from a delay, and which the engines expect.
+
+Against their own frames, two real DAVIS346s were 2.2 and 4.4 ms late. Ideal pixels are not late at all.
+"""
 
 
 class UndeterminedError(EvreelError):
@@ -99,4 +105,5 @@ def _fit(sample: Sample, progress: Progress) -> Rig:
         raise UndeterminedError(f"The motion covers too little of the view to align the rest of it. {WALK}")
     if (fit.rig.delay_error_us or 0) > _MOST_DELAY_ERROR_US:
         raise UndeterminedError(f"The motion is too slow or too steady to tell a delay from a shift. {WALK}")
-    return fit.rig
+    error_us = round(math.hypot(fit.rig.delay_error_us or 0, _PIXEL_LAG_US))
+    return replace(fit.rig, delay_us=fit.rig.delay_us - _PIXEL_LAG_US, delay_error_us=error_us)

@@ -9,18 +9,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.colour import Picture
-from evreel.core.events import Events, Sensor
+from evreel.core.events import Area, Events, Sensor
 from evreel.core.recording import Image, Keyframe
-from evreel.core.rig import Rig
+from evreel.core.rig import Rig, half_diagonal
 from evreel.core.time import TimeRange, Times
 from evreel.reconstruct.filters import blur
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
+WHOLE: Area = (slice(0, None), slice(0, None))
+
 _LOG_OF_LEVEL = np.log(np.arange(256, dtype=np.float32) + 20)
 _WIDEST = 800
 _EARLIER_STEPS = 0.6
 _SLOWEST_STEP_US = 100_000
+_SMALLEST_FLOW = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,13 +104,33 @@ def band(picture: Picture) -> Picture:
     return fine - cast(Picture, cv2.blur(fine, (9, 9)))
 
 
-def remap(picture: _Array, points: Picture, how: int = cv2.INTER_LINEAR, *, relative: bool = False) -> _Array:
-    """Interpolate a picture at `points`, or at each pixel plus its point."""
-    x, y = points[..., 0].copy(), points[..., 1].copy()
-    if relative:
-        x += np.arange(x.shape[1], dtype=np.float32)
-        y += np.arange(y.shape[0], dtype=np.float32)[:, None]
+def remap(picture: _Array, points: Picture, how: int = cv2.INTER_LINEAR) -> _Array:
+    """Interpolate a picture at `points`."""
+    return cast(_Array, cv2.remap(picture, points, None, how, borderMode=cv2.BORDER_REPLICATE))
+
+
+def fetch(picture: _Array, ways: Picture, area: Area = WHOLE, how: int = cv2.INTER_LINEAR) -> _Array:
+    """Interpolate a picture at each pixel of `area` plus its way."""
+    x, y = cv2.split(ways)
+    x += np.arange(x.shape[1], dtype=np.float32) + area[1].start
+    y += np.arange(y.shape[0], dtype=np.float32)[:, None] + area[0].start
     return cast(_Array, cv2.remap(picture, x, y, how, borderMode=cv2.BORDER_REPLICATE))
+
+
+def optical_flow(now: Image, then: Image) -> Picture:
+    """Return the way from each pixel of one grey picture to its place in another."""
+    if min(now.shape) < _SMALLEST_FLOW:
+        return np.zeros((*now.shape, 2), np.float32)
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(0)
+    search.setGradientDescentIterations(6)
+    search.setPatchStride(5)
+    return cast(Picture, search.calc(np.ascontiguousarray(now), then, None))  # type: ignore[call-overload]
+
+
+def fade(images: Sequence[Image], progress: float) -> Image:
+    """Return a new image, that far from the first to the last."""
+    return cast(Image, cv2.addWeighted(images[0], 1 - progress, images[-1], progress, 0))
 
 
 def sample_at(picture: _Array, points: Picture, size: Sensor, how: int = cv2.INTER_LINEAR) -> _Array:
@@ -131,6 +154,11 @@ class Cells:
         self.step, self.shape = step, (-(-sensor.height // step), -(-sensor.width // step))
         self.count = self.shape[0] * self.shape[1]
         self.centres = (np.indices(self.shape)[::-1].transpose(1, 2, 0) + 0.5) * step - 0.5
+
+    @classmethod
+    def at_radius(cls, sensor: Sensor, radius: float) -> Self:
+        """Return cells of which about so many reach from the sensor's centre to its corner."""
+        return cls(sensor, max(round(half_diagonal(sensor) / radius), 1))
 
     def index(self, events: Events) -> NDArray[np.intp]:
         return (events.y // self.step).astype(np.intp) * self.shape[1] + events.x // self.step

@@ -2,77 +2,113 @@
 
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
 from evreel.core.colour import Picture
-from evreel.core.events import Events, Sensor
+from evreel.core.events import Sensor
 from evreel.core.recording import Image
-from evreel.core.rig import half_diagonal
+from evreel.core.segment import Segment
+from evreel.core.time import MILLISECOND, TimeRange
 from evreel.reconstruct.filters import blur, resize
 from evreel.reconstruct.rig.changes import Cells, band, grey, log_change, shrink
 
-_RADIUS = 100
-_REACH = 5
-"""In cells, of which `_RADIUS` reach from the sensor's centre to its corner."""
-_PATCH = 3
-_WINDOW = 1.0
 _FAINT = 0.02
+_WINDOW = 1.0
 _DISTANCE_COST = 0.01
 _LEAST_GAIN = 0.022
 """Shifts must raise the correlation by this much on the whole. Real events that are aligned reach 0.02."""
 _FEWEST_PATCHES = 20
+_RECENT_US = 60 * MILLISECOND
+_UNREPORTED = 0.7
+"""The change, in thresholds, that a pixel which fired recently has seen since, in the same direction."""
+
+
+class _Fineness(NamedTuple):
+    """So many cells reach from the sensor's centre to its corner. `reach` and `patch` are in cells."""
+
+    radius: int
+    reach: int
+    patch: int
+
+
+_COARSE, _FINE = _Fineness(100, 5, 3), _Fineness(160, 2, 4)
 
 
 @dataclass(frozen=True, eq=False)
 class Parallax:
-    shifts: Picture | None
-    """A coarse map of x and y in event pixels, or None if the rig needs no help."""
-    agreement: float | None
-    """How well the keyframes' change matches the events, from 0 to 1. None if too little moved."""
-    trust: Picture | None = None
+    shifts: Picture
+    """A coarse map of x and y in event pixels."""
+    trust: Picture
     """Where in `shifts` something was measured, and not filled in."""
 
 
-def measure(sensor: Sensor, first: Image, last: Image, events: Events) -> Parallax:
-    """Match the change between two keyframes, as the sensor would see them, with the events between."""
-    cells = Cells(sensor, max(round(half_diagonal(sensor) / _RADIUS), 1))
-    seen = band(resize(blur(log_change(grey(first), grey(last)), cells.step / 3), *cells.shape))
-    fired = band(
-        cells.net(events).clip(-8 * cells.step**2, 8 * cells.step**2) * np.float32(0.2 / cells.step**2)
-    )
-    padded, (height, width) = np.pad(fired, _REACH), cells.shape
-    side = 2 * _REACH + 1
-    views = [padded[y : y + height, x : x + width] for y, x in product(range(side), repeat=2)]
-    seen_energy = _pooled(seen * seen)
-    energies = np.stack([_pooled(view * view) for view in views])
-    scores = np.stack([_pooled(seen * view) for view in views])
-    scores /= np.sqrt((seen_energy + _FAINT**2) * (energies + _FAINT**2))
-    offsets = np.array(list(product(range(-_REACH, _REACH + 1), repeat=2)), np.float32)[:, ::-1]
-    best = (scores - _DISTANCE_COST * np.hypot(*offsets.T)[:, None, None]).argmax(axis=0)
+class Matcher:
+    """Matches the change between a segment's keyframes, as the sensor would see them, with its events."""
 
-    def score(offset: int) -> Picture:
-        return np.asarray(np.take_along_axis(scores, (best + offset).clip(0, len(scores) - 1)[None], 0)[0])
+    def __init__(self, sensor: Sensor, segment: Segment) -> None:
+        self._sensor, self._net = sensor, Cells(sensor, 1).net(segment.events)
+        # Without this, things would seem to lie behind where they are, as if that were parallax.
+        for sign, t_us in (-1, segment.period.start_us), (1, segment.period.end_us):
+            recent = segment.context.during(TimeRange(t_us - _RECENT_US, t_us))
+            latest = np.zeros(sensor.pixels, np.float32)
+            latest[recent.addresses(sensor)] = np.where(recent.p, _UNREPORTED, -_UNREPORTED)
+            self._net += sign * latest.reshape(sensor.shape)
 
-    peak = score(0)
-    fine = [
-        (score(way) - score(-way)) / np.maximum(2 * (2 * peak - score(way) - score(-way)), 0.05)
-        for way in (1, side)
-    ]
-    shifts = (offsets[best] + np.dstack(fine).clip(-0.5, 0.5)) * cells.step
-    moving = np.maximum(seen_energy, energies[len(views) // 2]) > (2 * _FAINT) ** 2
-    agreement = float(peak[moving].mean()) if moving.sum() >= _FEWEST_PATCHES else None
-    trust = ((peak - 0.4) / 0.6).clip(0, 1) ** 2 * (np.abs(offsets[best]).max(axis=-1) < _REACH)
-    gains = peak - scores[len(scores) // 2]
-    if np.sum(trust * gains) <= np.sum(trust) * _LEAST_GAIN:
-        return Parallax(None, agreement)
-    shifts *= (gains / (2 * _LEAST_GAIN)).clip(0, 1)[..., None]
-    shifts = _spread(_along_one_axis(shifts, trust), trust.astype(np.float32))
-    return Parallax(shifts, agreement, trust.astype(np.float32))
+    def measure(self, first: Image, last: Image) -> tuple[Parallax | None, float | None]:
+        """Return the parallax, if the rig needs help, and the agreement from 0 to 1, if enough moved."""
+        found, gains, agreement = self._match(first, last, _COARSE)
+        if np.sum(found.trust * gains) <= np.sum(found.trust) * _LEAST_GAIN:
+            return None, agreement
+        return _filled(found), agreement
+
+    def refine(self, rough: Parallax, first: Image, last: Image) -> Parallax:
+        """Return a finer map, from keyframes that were aligned by the rough one."""
+        rest = self._match(first, last, _FINE)[0]
+        return _filled(Parallax(resize(rough.shifts, *rest.trust.shape) + rest.shifts, rest.trust))
+
+    def _match(
+        self, first: Image, last: Image, fineness: _Fineness
+    ) -> tuple[Parallax, Picture, float | None]:
+        """Return each patch's best shift, how much that raises its correlation, and the agreement."""
+        cells, reach = Cells.at_radius(self._sensor, fineness.radius), fineness.reach
+        seen, fired = (
+            band(resize(blur(change, cells.step / 3), *cells.shape))
+            for change in (log_change(grey(first), grey(last)), 0.2 * self._net.clip(-12, 12))
+        )
+
+        def pooled(picture: Picture) -> Picture:
+            return blur(shrink(picture, fineness.patch), _WINDOW)
+
+        padded, (height, width), side = np.pad(fired, reach), cells.shape, 2 * reach + 1
+        views = [padded[y : y + height, x : x + width] for y, x in product(range(side), repeat=2)]
+        seen_energy = pooled(seen * seen)
+        energies = np.stack([pooled(view * view) for view in views])
+        scores = np.stack([pooled(seen * view) for view in views])
+        scores /= np.sqrt((seen_energy + _FAINT**2) * (energies + _FAINT**2))
+        offsets = np.array(list(product(range(-reach, reach + 1), repeat=2)), np.float32)[:, ::-1]
+        best = (scores - _DISTANCE_COST * np.hypot(*offsets.T)[:, None, None]).argmax(axis=0)
+
+        def score(offset: int) -> Picture:
+            return np.asarray(
+                np.take_along_axis(scores, (best + offset).clip(0, len(scores) - 1)[None], 0)[0]
+            )
+
+        peak = score(0)
+        fine = [
+            (score(way) - score(-way)) / np.maximum(2 * (2 * peak - score(way) - score(-way)), 0.05)
+            for way in (1, side)
+        ]
+        shifts = (offsets[best] + np.dstack(fine).clip(-0.5, 0.5)) * cells.step
+        moving = np.maximum(seen_energy, energies[len(views) // 2]) > (2 * _FAINT) ** 2
+        agreement = float(peak[moving].mean()) if moving.sum() >= _FEWEST_PATCHES else None
+        trust = ((peak - 0.4) / 0.6).clip(0, 1) ** 2 * (np.abs(offsets[best]).max(axis=-1) < reach)
+        return Parallax(shifts, trust.astype(np.float32)), peak - scores[len(scores) // 2], agreement
 
 
-def _pooled(picture: Picture) -> Picture:
-    return blur(shrink(picture, _PATCH), _WINDOW)
+def _filled(found: Parallax) -> Parallax:
+    return Parallax(_spread(_along_one_axis(found.shifts, found.trust), found.trust), found.trust)
 
 
 def _along_one_axis(shifts: Picture, trust: Picture) -> Picture:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.colour import Picture
-from evreel.core.rig import MAX_READOUT_US, Points, Rig, half_diagonal, is_inside, pixel_grid
+from evreel.core.rig import MAX_READOUT_US, Points, Rig, is_inside, pixel_grid
 from evreel.core.time import MILLISECOND
 from evreel.reconstruct.filters import blur
 from evreel.reconstruct.rig.changes import Cells, Sample, band, log_change, magnification, sample_at, shrink
@@ -47,7 +47,7 @@ class Level:
 
     def __init__(self, sample: Sample, rig: Rig, radius: int) -> None:
         self._sample = sample
-        self._cells = Cells(sample.sensor, max(round(half_diagonal(sample.sensor) / radius), 1))
+        self._cells = Cells.at_radius(sample.sensor, radius)
         factor = self._cells.step * magnification(rig) * sample.frames[0].shape[1] / sample.frame_size.width
         self._changes = [blur(shrink(log_change(*pair), factor / 2), 0.5) for pair in pairwise(sample.frames)]
 

@@ -15,8 +15,9 @@ from evreel.core.rig import AGREEMENTS, FrameCamera, Rig, frame_camera_of
 from evreel.core.segment import Segment
 from evreel.reconstruct.engine import Engine, Frame, Request, Stream
 from evreel.reconstruct.holding import Draw
-from evreel.reconstruct.rig.alignment import Aligned, Presenter, align, retimed
+from evreel.reconstruct.rig.alignment import Aligned, align, retimed
 from evreel.reconstruct.rig.backdrop import OnBackdrop
+from evreel.reconstruct.rig.presenter import Presenter
 from evreel.reconstruct.rig.view import View, fitted, scaled, view_of
 
 Play = Callable[[Recording, Draw, Callable[[Image], Image]], Iterator[Frame]]
@@ -35,7 +36,7 @@ def render_paired(
     stream = replace(stream, sensor=view.sensor)  # it shares the profile and the checks
     if camera.is_backdrop:
         return _on_backdrop(engine, stream, recording, view, play)
-    presenter = Presenter(view, [])
+    presenter = Presenter(view, [], [])
 
     def aligned(segment: Segment) -> Aligned:
         nonlocal presenter
@@ -89,7 +90,7 @@ def _presented(
         result, last_us = waiting[0]
         period = result.segment.period
         progress = min(max((frame.t_us - period.start_us) / period.duration_us, 0), 1)
-        yield Frame(frame.t_us, result.presenter.present(frame.image, progress))
+        yield result.presenter.present(frame, progress)
         if frame.t_us == last_us:
             waiting.popleft()
 
@@ -114,7 +115,7 @@ def _on_backdrop(
             break
     seen = (replace(batch, events=view.events(batch.events)) for batch in chain(opening, batches))
     keyed = OnBackdrop(BatchRecording(view.sensor, lambda: seen), view.to_sensor(picture))
-    presenter = Presenter(view, [picture])
+    presenter = Presenter(view, [picture], [keyed.picture])
     draw = partial(_presented, engine, stream, lambda each: Aligned(each, presenter))
-    yield from play(keyed, draw, lambda image: presenter.present(image, 0))
+    yield from play(keyed, draw, lambda image: presenter.show(image, 0))
     stream.checks.clear()  # made-up keyframes are no check

@@ -13,7 +13,7 @@ from evreel.core.events import Area, Events, Sensor
 from evreel.core.recording import Image
 from evreel.core.rig import LARGEST_VIDEO, Rig, is_inside, pixel_grid
 from evreel.reconstruct.filters import blur, resize
-from evreel.reconstruct.rig.changes import magnification, sample_at, shrink
+from evreel.reconstruct.rig.changes import magnification, remap, sample_at, shrink
 
 _SLACK_PX = 2
 """The video may reach this many event pixels beyond the sensor, so that nearly equal views are not cut."""
@@ -46,6 +46,9 @@ class View:
         self._on_sensor = on_sensor.astype(np.float32)
         self.rows: Picture = (self._in_frame[..., 1] / rig.frame_size.height - 0.5).clip(-0.5, 0.5)
         """How far down the frames each event pixel lies, from −0.5 to 0.5."""
+        self._to_video = (
+            np.array([self.size.width / cut.width, self.size.height / cut.height]) / to_rig
+        ).astype(np.float32)
         self._magnification = magnification(rig) / to_rig[0]
 
     def events(self, events: Events) -> Events:
@@ -84,6 +87,10 @@ class View:
         coarse = resize(self._on_sensor, self.size.height // 8 + 1, self.size.width // 8 + 1)
         there = sample_at(shifts, coarse + sample_at(shifts, coarse, self.sensor), self.sensor)
         return np.asarray(np.add(self._on_sensor, resize(there, *self.size.shape)))
+
+    def video_points(self, points: Picture) -> Picture:
+        """Return where points of the sensor lie in the video, but for an offset that is the same for all."""
+        return np.asarray(remap(self._in_frame, points) * self._to_video)
 
     @cached_property
     def _slopes(self) -> Picture:

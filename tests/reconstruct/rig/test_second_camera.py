@@ -7,13 +7,13 @@ import PIL.Image
 import pytest
 
 from evreel.capture.simulator.pair import Mount
-from evreel.capture.sources.frames.opening import aligned, for_calibration
+from evreel.capture.sources.frames.opening import aligned, for_calibration, with_frames
 from evreel.capture.sources.opening import open_source
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch, BatchRecording, Keyframe, size_of
 from evreel.core.rig import AGREEMENTS, FrameCamera, Rig, pixel_grid
-from evreel.core.segment import segments
+from evreel.core.segment import Segment, segments
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import write_aedat4
 from evreel.formats.rig import read_rig, write_rig
@@ -21,13 +21,14 @@ from evreel.formats.video import read_video, video_info, write_video
 from evreel.reconstruct.engine import EngineOptions, Stream
 from evreel.reconstruct.registry import load_engine
 from evreel.reconstruct.rendering import render
-from evreel.reconstruct.rig import parallax
 from evreel.reconstruct.rig.alignment import as_one_camera, retimed
 from evreel.reconstruct.rig.backdrop import OnBackdrop
 from evreel.reconstruct.rig.calibration import UndeterminedError, calibrate
 from evreel.reconstruct.rig.changes import remap
 from evreel.reconstruct.rig.exposure import Exposure
+from evreel.reconstruct.rig.parallax import Matcher
 from evreel.reconstruct.rig.view import View
+from support.doubting import Doubting
 from support.pairs import ASKEW, error_px, make_pair
 
 
@@ -91,8 +92,8 @@ def test_real_events_that_are_aligned_are_left_alone(recordings):
     source = open_source(str(recordings / "road.aedat4"), keyframe_every_us=800_000)
     first, second, *_ = (each for each in segments(source) if each.first and each.last)
     for each in first, second:
-        found = parallax.measure(source.sensor, each.first.image, each.last.image, each.events)
-        assert found.shifts is None and found.agreement > 0.7
+        found, agreement = Matcher(source.sensor, each).measure(each.first.image, each.last.image)
+        assert found is None and agreement > 0.7
 
 
 def test_a_still_scene_is_declined():
@@ -111,6 +112,14 @@ def test_video_has_the_frames_view_and_is_the_keyframe_at_its_time(engine, pair)
     keyframe = View(pair.rig, pair.rig.frame_size).cut(dict(read_video(pair.frames))[SECOND])
     assert frame.image.shape[1] > 1.6 * source.sensor.width
     assert np.abs(frame.image.astype(int) - keyframe).mean() < 0.5
+
+
+def test_doubt_is_in_the_frames_view_too(pair):
+    rig = replace(ASKEW, mirror=True).rig(pair.rig.sensor, pair.rig.frame_size)
+    source = with_frames(open_source(str(pair.events), duration_us=SECOND), str(pair.frames), rig, SECOND)
+    (frame,) = render(Doubting(None), source, np.array([source.period.start_us + SECOND // 2]))
+    assert frame.doubt.shape == frame.image.shape[:2]
+    assert (frame.doubt[:, :80] == 2).all() and (frame.doubt[:, -80:] == 40).all()
 
 
 def test_views_that_are_alike_are_not_cut_and_large_ones_are_shrunk():
@@ -142,7 +151,8 @@ def test_parallax_is_measured_where_things_move(pair):
     first, last = [keyframe for batch in batches for keyframe in batch.keyframes]
     events = Events.join([batch.events for batch in batches]).during(TimeRange(first.t_us, last.t_us))
     nearer = replace(events, x=events.x + np.uint16(3))[events.x < 125]
-    found = parallax.measure(source.sensor, view.to_sensor(first.image), view.to_sensor(last.image), nearer)
+    matcher = Matcher(source.sensor, Segment(TimeRange(first.t_us, last.t_us), nearer))
+    found, _ = matcher.measure(view.to_sensor(first.image), view.to_sensor(last.image))
     assert np.median(found.shifts, axis=(0, 1)) == pytest.approx((3, 0), abs=0.3)
     points = pixel_grid(pair.rig.frame_size).astype(np.float32)
     back = remap(view.to_sensor(points, found.shifts), view.sensor_points(found.shifts))

@@ -1,0 +1,76 @@
+"""Takes an engine's pictures to the video's view, working only where they are unlike the keyframes."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import cast
+
+import cv2
+
+from evreel.core.colour import as_rgb
+from evreel.core.recording import Image
+from evreel.reconstruct.engine import Frame
+from evreel.reconstruct.filters import resize
+from evreel.reconstruct.rig.changes import fade, grey
+from evreel.reconstruct.rig.detail import Detail
+from evreel.reconstruct.rig.exposure import Exposure
+from evreel.reconstruct.rig.near import NearThings
+from evreel.reconstruct.rig.parallax import Parallax
+from evreel.reconstruct.rig.projection import Projection
+from evreel.reconstruct.rig.tracks import Tracks
+from evreel.reconstruct.rig.view import View
+
+_UNSEEN_LEVELS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Presenter:
+    """For one segment. `frames` are its keyframes, and `given` the same as the engine was given them."""
+
+    view: View
+    frames: list[Image]
+    given: list[Image]
+    tracks: Tracks | None = None
+    parallax: Parallax | None = None
+    exposure: Exposure | None = None
+
+    def held(self) -> "Presenter":
+        """Return the presenter for a segment without keyframes that follows this one."""
+        return Presenter(self.view, self.frames, self.given) if self.tracks else self
+
+    def present(self, frame: Frame, progress: float) -> Frame:
+        """Return the frame in the video's view. `progress` is how far through the segment it lies."""
+        if frame.doubt is not None:
+            frame = replace(frame, doubt=resize(self._projection.small(frame.doubt), *self.view.size.shape))
+        return replace(frame, image=self.show(frame.image, progress))
+
+    def show(self, image: Image, progress: float) -> Image:
+        projection = self._projection
+        if not self.frames:
+            return projection.large(image)
+        image = self._near.placed(image, progress) if self._near else image
+        difference = cv2.absdiff(image, as_rgb(fade(self.given, progress)))
+        differs = cast(Image, cv2.threshold(difference, _UNSEEN_LEVELS, 255, cv2.THRESH_BINARY)[1])
+        shown = fade(self._sharp, progress)
+        if areas := projection.covering(grey(differs)):
+            self._detail.draw(shown, self._restored(image, progress), areas, progress)
+        return shown
+
+    def _restored(self, image: Image, progress: float) -> Image:
+        return self.exposure.restored(image, progress) if self.exposure else image
+
+    @cached_property
+    def _projection(self) -> Projection:
+        return Projection(self.view, self.parallax.shifts if self.parallax else None)
+
+    @cached_property
+    def _near(self) -> NearThings | None:
+        return self.parallax and self.tracks and NearThings(self.given, self.tracks, self.parallax)
+
+    @cached_property
+    def _sharp(self) -> list[Image]:
+        return [as_rgb(self.view.cut(frame)) for frame in self.frames]
+
+    @cached_property
+    def _detail(self) -> Detail:
+        soft = [as_rgb(self._restored(image, end)) for end, image in enumerate(self.given)]
+        return Detail(self._projection, self._sharp, soft, self.tracks)
