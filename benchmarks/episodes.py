@@ -21,7 +21,6 @@ from inputs import CLIP_S, START_S, make_archive
 from meter import EVREEL, cost_of, median_s
 
 from evreel.core.events import Events, Sensor
-from evreel.core.motion import measure
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage.client import Client
@@ -30,14 +29,13 @@ from evreel.formats.video import video_info
 from evreel.server.episodes.tracker import Tracker
 from evreel.server.subprocesses import ServerSubprocess
 from evreel.store.episodes import Episode, Part, episodes_in, keep
-from evreel.store.files.log import Record
 from evreel.store.files.zones import Box
-from evreel.store.writer import Arrival, open_store
+from evreel.store.writer import open_store
 from evreel.transport.chunk import Run
 from evreel.transport.codec import pack
-from evreel.transport.envelope import seal
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from support.examining import feed
 from support.scripted import batches, crossing, flicker, light_change
 from support.scripted import noise as simulated_noise
 
@@ -100,13 +98,8 @@ def find(minutes: int, seed: int) -> None:
             at = random.uniform(40, 50) if minute % 5 else at - 0.2
             loop, step_s = (room.during(TimeRange(0, 120_000)), 0.12) if minute % 2 else (lamps, 0.5)
             script += [(at + turn * step_s, loop) for turn in range(round(2 / step_s))]
-            for second, batch in enumerate(batches(script, 60, start_us, SENSOR)):
-                chunk = pack(run, 60 * minute + second, replace(batch, keyframes=()))
-                motion = measure(batch.events, SENSOR, batch.period)
-                store.add(arrivals := [Arrival(chunk, Record(start_us, seal(chunk)), motion=motion)])
-                tracker.add(arrivals)
-                while tracker.is_behind:
-                    tracker.step()
+            scripted = (replace(batch, keyframes=()) for batch in batches(script, 60, start_us, SENSOR))
+            feed(store, tracker, [pack(run, *each) for each in enumerate(scripted, 60 * minute)], start_us)
         found = [episode.period for episode in episodes_in(store.folder, "gate", ALL_TIME)]
     missed = [minute for minute, truth in enumerate(truths) if not any(map(truth.overlap, found))]
     false = [each.start_us / SECOND - START_S for each in found if not any(map(each.overlap, truths))]

@@ -20,6 +20,7 @@ from evreel.server.control import Control
 from evreel.server.episodes.tracker import Tracker
 from evreel.server.health import Health
 from evreel.server.http.serving import serving_http
+from evreel.server.ingest.examiner_pool import ExaminerPool
 from evreel.server.ingest.receiver import Ingest
 from evreel.server.render.job import LoadError
 from evreel.server.render.placement import LocalPlacement, Placement
@@ -97,7 +98,8 @@ class _Server:
         footage = LocalFootage(settings.data)
         alerts = stack.enter_context(closing(Dispatcher(settings.alerts, footage.archive, settings.token)))
         self._tracker = Tracker(store, alerts.announce)
-        ingest = stack.enter_context(closing(Ingest(store, settings.listen, self._tracker.add)))
+        examiners = stack.enter_context(closing(ExaminerPool(store, self._tracker)))
+        ingest = stack.enter_context(closing(Ingest(store, settings.listen, examiners.wake)))
         control = stack.enter_context(closing(Control(store.folder, self._apply)))
         self._scheduler = Scheduler(store, queue, _placement(settings), settings.models, settings.lease_s)
         stack.callback(self._scheduler.close)
@@ -109,8 +111,9 @@ class _Server:
         alerts.url = alerts.url or url
         stack.callback(self._sign_off)
         self._periodic_tasks = [
-            _PeriodicTask("store chunks", lambda: ingest.step(0 if self._tracker.is_behind else _IDLE_MS)),
-            _PeriodicTask("find episodes", self._tracker.step),
+            _PeriodicTask("store chunks", lambda: ingest.step(_IDLE_MS, examiners.pipes)),
+            _PeriodicTask("examine chunks", examiners.step),
+            _PeriodicTask("end episodes", self._tracker.step, 0.5),
             _PeriodicTask("look for trouble", alerts.look_for_trouble, 2),
             _PeriodicTask("note contacts", store.flush_notes, 0.5),
             _PeriodicTask("obey a command", control.step),
@@ -164,6 +167,8 @@ class _Server:
             self._upkeep.restore_video(change.camera, change.period)
         if isinstance(change, FinishErasing):  # so that the command hears of a failure
             self._upkeep.erase()
+        if isinstance(change, Rename):
+            self._tracker.save()
         try:
             return apply(self._store, change)
         finally:

@@ -5,19 +5,16 @@ import sqlite3
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
 
 import msgspec
 
 from evreel.core.errors import EvreelError
-from evreel.core.events import Events
-from evreel.core.motion import Motion, measure
 from evreel.core.ranges import shifted, without
 from evreel.core.time import END_OF_TIME_US, TimeRange
 from evreel.store.files.folder import Folder
 from evreel.store.files.log import Record
 from evreel.store.files.runs import RunFacts
-from evreel.store.index import activity
+from evreel.store.index import unexamined
 from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.chunks import headers
 from evreel.store.index.connection import add_to_rate, insert, insert_merged
@@ -33,20 +30,12 @@ _MOST = 2**62
 
 @dataclass(frozen=True, slots=True)
 class Arrival:
-    """A chunk and the record that holds it. `offset_us` and `doubtful` count only for a run's first.
-
-    Without `motion`, the chunk's events are decoded in order to measure it.
-    """
+    """A chunk and the record that holds it. `offset_us` and `doubtful` count only for a run's first."""
 
     chunk: wire.Chunk
     record: Record
     offset_us: int = 0
     doubtful: bool = False
-    motion: Motion | None = None
-
-    @classmethod
-    def of(cls, chunk: wire.Chunk, record: Record, offset_us: int, events: Events) -> Self:
-        return cls(chunk, record, offset_us, motion=measure(events, chunk.run.sensor, chunk.period))
 
 
 def find_run(db: sqlite3.Connection, camera: str, name: str) -> StoredRun | None:
@@ -169,12 +158,12 @@ def add_chunk(
     position: int,
     erased: Sequence[TimeRange],
 ) -> None:
-    """Index a new chunk whose record lies at `position`, and queue its footage, except what is `erased`."""
+    """Index a new chunk at `position`. Queue it to be examined and, but for what is `erased`, rendered."""
     chunk, record = arrival.chunk, arrival.record
     period = shifted(chunk.period, run.offset_us)
     parts = without(period, erased)
-    if parts == [period]:
-        activity.add(db, run, chunk, arrival.motion)  # first, since it may find the events malformed
+    to_count = bool(period.duration_us) and parts == [period]
+    unexamined.add(db, run, chunk.sequence, period.start_us, to_count=to_count)
     add_record(db, run, chunk, record, log_id, position)
     add_to_rate(db, run.camera_id, "originals", record.size, period)
     db.execute(
@@ -189,9 +178,9 @@ def add_chunk(
     for loss in chunk.losses:
         lost = shifted(loss.period, run.offset_us)
         if lost.end_us < END_OF_TIME_US and (part := lost.overlap(TimeRange(0, END_OF_TIME_US))):
-            _add_stretch(db, run, part, loss.reason or "lost on the edge")
+            add_stretch(db, run, part, loss.reason or "lost on the edge")
     for part in parts:
-        _add_stretch(db, run, part, None)
+        add_stretch(db, run, part, None)
         plan.take_footage(db, run, part, record.received_us)
 
 
@@ -230,6 +219,6 @@ def has_chunk(db: sqlite3.Connection, run: StoredRun, sequence: int) -> bool:
     )
 
 
-def _add_stretch(db: sqlite3.Connection, run: StoredRun, period: TimeRange, loss: str | None) -> None:
+def add_stretch(db: sqlite3.Connection, run: StoredRun, period: TimeRange, loss: str | None) -> None:
     if period.duration_us:
         insert_merged(db, "stretches", period, {"run_id": run.id, "loss": loss}, camera_id=run.camera_id)

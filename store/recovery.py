@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, TimeRange
-from evreel.store import catalog
+from evreel.store import catalog, examination
 from evreel.store.catalog import Arrival
 from evreel.store.edits import erase, rename
 from evreel.store.files import clips, log, trash
@@ -17,7 +17,7 @@ from evreel.store.files.durable import sync
 from evreel.store.files.erased import erased_time, erasures
 from evreel.store.files.folder import Folder
 from evreel.store.files.runs import RUN_FILE, RunFacts
-from evreel.store.index import activity
+from evreel.store.index import activity, unexamined
 from evreel.store.index.clips import add_clip, drop_replaced
 from evreel.store.index.connection import add_to_counter, next_stamp, transaction
 from evreel.store.jobs import deleted, plan, rerender
@@ -44,7 +44,7 @@ def recover(db: sqlite3.Connection, folder: Folder, on_progress: Callable[[], No
         for number, path in catalog.logs_in(directory):
             if number >= (growing or 0):
                 with transaction(db):
-                    _recover_log(db, folder, run, path, may_cut=not is_new)
+                    _recover_log(db, folder, run, path, is_new=is_new)
                 on_progress()
     with transaction(db):
         for newest, _ in runs[-1:]:
@@ -57,6 +57,8 @@ def recover(db: sqlite3.Connection, folder: Folder, on_progress: Callable[[], No
                     restore(db, folder, camera)
                 except EvreelError as error:
                     logger.error("%s", error)
+        if is_new:
+            unexamined.forget_planned(db)
     trash.empty(db, folder)
 
 
@@ -84,12 +86,11 @@ def _runs(folder: Folder) -> Iterator[tuple[RunFacts, Path]]:
                 logger.error("%s", error)
 
 
-def _recover_log(
-    db: sqlite3.Connection, folder: Folder, run: StoredRun, path: Path, *, may_cut: bool
-) -> None:
+def _recover_log(db: sqlite3.Connection, folder: Folder, run: StoredRun, path: Path, *, is_new: bool) -> None:
     """Enter a log's records in the index.
 
-    Only an index that knows what was acknowledged can tell a torn end from damage, and `may_cut` it.
+    Only an index that knows what was acknowledged can tell a torn end from damage, and cut it.
+    One that `is_new` measures motion at once, since a repair has no server to do so afterwards.
     """
     row = db.execute("SELECT * FROM logs WHERE path = ?", [name := folder.relative(path)]).fetchone()
     end = row["bytes"] if row else 0
@@ -112,9 +113,11 @@ def _recover_log(
             catalog.require_possible_times(replace(chunk, losses=()), run.offset_us)
             if catalog.is_new(db, run, chunk):
                 catalog.add_chunk(db, run, Arrival(chunk, record), log_id, position, erased)
+                if is_new:
+                    examination.decode_and_count(db, run, chunk)
         except MalformedError as error:
             logger.error("Skipped the chunk at byte %d of %s: %s.", position, path, error)
-    if end < size and may_cut and log.is_torn(path, end):
+    if end < size and not is_new and log.is_torn(path, end):
         logger.warning("Cut %d bytes of an unfinished write from the end of %s.", size - end, path)
         os.truncate(path, size := end)
     elif end < size:

@@ -55,6 +55,8 @@ class Store:
     """The cameras whose chunks are not to be taken for now, so that others have room."""
     sent_erased: set[str] = field(default_factory=set)
     """The cameras that have sent erased time, which was acknowledged and not stored."""
+    sent_bad: set[str] = field(default_factory=set)
+    """The cameras with a chunk that was acknowledged and then set aside."""
     _contacts: dict[str, tuple[int, Hello]] = field(default_factory=dict)
     _refusals: int = 0
 
@@ -111,10 +113,10 @@ class Store:
         erased = erased_time(erasures(self.folder), described.camera, described.id)
         redactor = Redactor(erased, run.offset_us if run else arrivals[0].offset_us)
         for offered in arrivals:
-            if not (arrival := self._redacted(run, offered, redactor) if erased else offered):
-                refusals.append(None)
-                continue
             try:
+                if not (arrival := self._redacted(run, offered, redactor) if erased else offered):
+                    refusals.append(None)
+                    continue
                 catalog.require_possible_times(arrival.chunk, run.offset_us if run else arrival.offset_us)
                 run = run or self._begin_run(arrival)
                 is_new = catalog.is_new(self.db, run, arrival.chunk)

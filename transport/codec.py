@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from evreel.core.coarse import spread
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
+from evreel.core.motion import Motion, measure
 from evreel.core.recording import Batch
 from evreel.core.time import TimeRange
 from evreel.transport.chunk import MAX_EVENTS, Chunk, Run
@@ -88,6 +89,11 @@ def decode_events(chunk: Chunk) -> Events:
     t = (bins.astype(np.int64) + first_bin) * bin_us + bin_us // 2
     t.clip(period.start_us, period.end_us - 1, out=t)
     return Events.of(t, keys - rows * sensor.width, rows - planes * sensor.height, planes & 1)
+
+
+def motion_in(chunk: Chunk, events: Events) -> Motion:
+    """Measure the motion in a chunk's decoded events, unless its device has done so on finer ones."""
+    return (chunk.thrift and chunk.thrift.motion) or measure(events, chunk.run.sensor, chunk.period)
 
 
 def _decode_coarse(chunk: Chunk) -> Events:

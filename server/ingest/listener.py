@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import zmq
@@ -48,12 +49,15 @@ class Listener:
             self._authenticator.stop()
         self._context.term()
 
-    def poll(self, timeout_ms: int) -> bool:
+    def poll(self, timeout_ms: int, pipes: Sequence[int] = ()) -> bool:
+        """Say whether a message has come. The wait also ends once one of the `pipes` can be read."""
         if not self._authenticator and self._keyring.exists:
             logger.info("A camera was enrolled, so from now on every camera needs a key")
             self.close()
             self._open(self.endpoint)
-        return bool(self._socket.poll(timeout_ms))
+        if timeout_ms:
+            zmq.select([self._socket, *pipes], [], [], timeout_ms / 1000)
+        return bool(self._socket.poll(0))
 
     def receive(self) -> tuple[Caller, bytes] | None:
         """The message that `poll` found, or None if its key is revoked. Raises MalformedError."""

@@ -1,8 +1,11 @@
-"""The server's end of the wire: checks what arrives, stores it, and only then acknowledges it."""
+"""The server's end of the wire: checks what arrives, stores it, and only then acknowledges it.
+
+It decodes no event. That is left to the examiners, which read the chunks back from the disk.
+"""
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -19,7 +22,6 @@ from evreel.store.files.space import room_bytes
 from evreel.store.writer import Arrival, Store
 from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import MAX_EVENTS, Chunk, parse_chunk
-from evreel.transport.codec import decode
 from evreel.transport.envelope import MalformedError, as_text, require
 from evreel.transport.greeting import MAX_WARNINGS, Hello, Welcome
 from evreel.transport.preview import Preview
@@ -42,14 +44,13 @@ _RIVAL = (
     " Give each device a name of its own."
 )
 _ERASED = "Some of what this camera sent lies in time that was erased, and was not stored."
+_BAD = "Some of what this camera sent cannot be decoded, and was set aside. Its gaps say why."
 
 
 class Ingest:
     """Listens at `endpoint`, which has a real port where `listen` asked for any. Raises EvreelError."""
 
-    def __init__(
-        self, store: Store, listen: str, on_stored: Callable[[list[Arrival]], None] = lambda _: None
-    ) -> None:
+    def __init__(self, store: Store, listen: str, on_stored: Callable[[], None] = lambda: None) -> None:
         self._store, self._on_stored = store, on_stored
         self._hellos: dict[bytes, Hello] = {}
         self._sleepers: dict[str, tuple[Caller, tuple[DeviceRequest, ...]]] = {}
@@ -63,16 +64,16 @@ class Ingest:
     def close(self) -> None:
         self._listener.close()
 
-    def step(self, timeout_ms: int) -> None:
-        """Answer what has arrived, waiting this long for it. If the disk fails, it raises and is silent."""
-        if self._listener.poll(timeout_ms) and (group := self._receive_group()):
+    def step(self, timeout_ms: int, pipes: Sequence[int] = ()) -> None:
+        """Answer what arrives before the time is up or a pipe stirs. A failing disk raises, unanswered."""
+        if self._listener.poll(timeout_ms, pipes) and (group := self._receive_group()):
             outcomes = iter(self._store.add([arrival for _, arrivals in group for arrival in arrivals]))
+            self._on_stored()
             for caller, arrivals in group:
                 if refusals := [each for each in islice(outcomes, len(arrivals)) if each is not None]:
                     self._refuse(caller, refusals[0])
                 else:
                     self._listener.reply(caller, Ack())
-                    self._on_stored(arrivals)
         self._nudge()
         for caller, watched in self.live.reminders():
             self._listener.reply(caller, watched)
@@ -131,9 +132,9 @@ class Ingest:
     def _notices(self, caller: Caller, hello: Hello) -> tuple[str, ...]:
         """Return what a device should tell its user."""
         notices = [_RIVAL] * self._rivals.has_rival(caller.route, hello)
-        if hello.camera in self._store.sent_erased:
-            self._store.sent_erased.discard(hello.camera)
-            notices.append(_ERASED)
+        for cameras, notice in (self._store.sent_erased, _ERASED), (self._store.sent_bad, _BAD):
+            notices += [notice] * (hello.camera in cameras)
+            cameras.discard(hello.camera)
         for notice in notices:
             if time.monotonic() >= self._logged_s.get((hello.camera, notice), 0):
                 self._logged_s[hello.camera, notice] = time.monotonic() + _LOG_NOTICE_EVERY_S
@@ -180,8 +181,7 @@ class Ingest:
         clocks = hello.clocks if hello and run.clock == "live" else ()
         clock = next((clock for clock in clocks if clock.id == run.clock_id), None)
         record, offset_us = Record(self._store.clock.now_us(), message), clock.offset_us if clock else 0
-        arrival = Arrival.of(chunk, record, offset_us, decode(chunk).events)
-        return replace(arrival, doubtful=run.clock == "live" and not (clock and clock.measured))
+        return Arrival(chunk, record, offset_us, run.clock == "live" and not (clock and clock.measured))
 
     def _refuse(self, caller: Caller | None, reason: str) -> None:
         self._store.count_refusals(1)

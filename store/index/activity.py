@@ -1,4 +1,4 @@
-"""Counts the motion in chunks as they arrive, and finds it again from the index alone."""
+"""Counts the motion in chunks as they are examined, and finds it again from the index alone."""
 
 import sqlite3
 from collections.abc import Iterable, Iterator
@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from evreel.core.ranges import merged, shifted
+from evreel.core.ranges import merged
 from evreel.core.sensor import GRID
 from evreel.core.time import SECOND, TimeRange
 from evreel.store.model import MAX_CLIP_US, Second, StoredRun
 
 if TYPE_CHECKING:
     from evreel.core.motion import Motion
-    from evreel.transport.chunk import Chunk
 
 ALL_CELLS = (1 << GRID * GRID) - 1
 
@@ -36,20 +35,11 @@ class Bin:
     motion: float
 
 
-def add(db: sqlite3.Connection, run: StoredRun, chunk: "Chunk", motion: "Motion | None" = None) -> None:
-    """Count a new chunk. Unless it or the caller gives its motion, its events are measured here."""
-    if not chunk.period.duration_us:
-        return
-    motion = (chunk.thrift and chunk.thrift.motion) or motion
-    if motion is None:
-        from evreel.core.motion import measure
-        from evreel.transport.codec import decode_events  # slow to import, and readers do not need it
-
-        motion = measure(decode_events(chunk), run.sensor, chunk.period)
-    period = shifted(chunk.period, run.offset_us)
+def add(db: sqlite3.Connection, run: StoredRun, period: TimeRange, events: int, motion: "Motion") -> None:
+    """Count a chunk, whose period is on the archive's clock."""
     middle_s = (period.start_us + period.end_us) // 2 // SECOND
     first_us, last_us = (period.start_us, period.end_us) if motion.cells else (None, None)
-    counts = period.duration_us, chunk.event_count, motion.amount, _signed(motion.cells)
+    counts = period.duration_us, events, motion.amount, _signed(motion.cells)
     _count(db, run.camera_id, (middle_s, *counts, first_us, last_us))
 
 

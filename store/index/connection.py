@@ -11,7 +11,7 @@ from sqlite_utils import Database, Migrations
 
 from evreel.core.ranges import hull
 from evreel.core.time import END_OF_TIME_US, TimeRange
-from evreel.store.index import thrift
+from evreel.store.index import thrift, unexamined
 from evreel.store.index.ranges import touching
 from evreel.store.index.reading import index_error
 from evreel.store.model import DAY_US, period_of
@@ -50,6 +50,11 @@ def order_each_cameras_clips_by_age(db: Database) -> None:
     db.execute("CREATE INDEX clips_of_camera_by_age ON clips (camera_id, received_us, start_us)")
 
 
+@migrations()
+def add_unexamined(db: Database) -> None:
+    db.executescript(unexamined.SCHEMA)
+
+
 def open_index(path: Path) -> sqlite3.Connection:
     """Open the index for writing. Raises EvreelError if the file is not a sound database."""
     try:
@@ -67,13 +72,18 @@ def open_index(path: Path) -> sqlite3.Connection:
 
 
 @contextmanager
-def transaction(db: sqlite3.Connection) -> Iterator[None]:
-    db.execute("BEGIN IMMEDIATE")
+def transaction(db: sqlite3.Connection, *, durable: bool = True) -> Iterator[None]:
+    """Make the block's changes all or none. Unless `durable`, they cost no sync, and may be lost."""
+    if not durable:
+        db.execute("PRAGMA synchronous = NORMAL")
     try:
+        db.execute("BEGIN IMMEDIATE")
         yield
         db.commit()
     finally:
         db.rollback()
+        if not durable:
+            db.execute("PRAGMA synchronous = FULL")
 
 
 def insert(db: sqlite3.Connection, table: str, **columns: object) -> int:

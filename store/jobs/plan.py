@@ -11,6 +11,7 @@ from evreel.core.engine_options import EngineOptions
 from evreel.core.ranges import intersection, without
 from evreel.core.segment import MARGIN_US, MAX_SEGMENT_EVENTS, latest_cut
 from evreel.core.time import SECOND, TimeRange
+from evreel.store.index import unexamined
 from evreel.store.index.chunks import MAX_REACH_US, ChunkHeader, context_of, footage_in, headers, stretch_at
 from evreel.store.index.connection import cut_out, insert, insert_merged, next_stamp, transaction
 from evreel.store.index.ranges import originals_in, parts_in, video_in
@@ -92,7 +93,7 @@ def withdraw(db: sqlite3.Connection, condition: str, values: Sequence[object]) -
 
 
 def plan(db: sqlite3.Connection, rendering_of: Callable[[str], Rendering], now_us: int) -> None:
-    """Make a job of every clip whose originals are all here, or are not about to come."""
+    """Make a job of every clip whose originals are all here and examined, or are not about to come."""
     _plan(db, db.execute("SELECT * FROM unplanned ORDER BY grown_us"), rendering_of, now_us)
 
 
@@ -130,6 +131,8 @@ def _ready(
             or abs(now_us - row["grown_us"]) >= QUIET_US  # the server's clock may have been set back
             or stretch_at(db, run.id, period.start_us).end_us > period.end_us
         )
+        if (new_us := unexamined.first_new_us(db, run, period)) is not None:
+            period, closed = TimeRange(period.start_us, new_us), False
         clips = cut_clips(headers(db, run.id, period), period, run.has_frames, closed=closed)
         for clip in islice(clips, _JOBS_OF_A_RUN_AT_ONCE):
             yield run, clip

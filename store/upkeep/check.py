@@ -24,6 +24,7 @@ from evreel.store.index.ranges import parts_in
 from evreel.store.jobs import plan, rerender
 from evreel.store.model import StoredRun, period_of
 from evreel.transport.chunk import parse_chunk
+from evreel.transport.codec import decode_events
 from evreel.transport.envelope import MalformedError
 
 _PAGE = 256
@@ -158,11 +159,15 @@ def _check_log(archive: Archive, row: sqlite3.Row) -> Iterator[Finding]:
 
 
 def _is_unknown(archive: Archive, run_id: int, record: log.Record) -> bool:
-    with archive.snapshot() as db:
-        try:
-            return catalog.is_new(db, StoredRun.load(db, run_id), parse_chunk(record.message))
-        except MalformedError:
-            return False
+    """Say whether the index ought to hold the record, as it does not one that was set aside."""
+    try:
+        chunk = parse_chunk(record.message)
+        with archive.snapshot() as db:
+            is_new = catalog.is_new(db, StoredRun.load(db, run_id), chunk)
+        decode_events(chunk)
+    except MalformedError:
+        return False
+    return is_new
 
 
 def _check_clip(archive: Archive, row: sqlite3.Row) -> Iterator[Finding]:

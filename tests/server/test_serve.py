@@ -1,7 +1,6 @@
 import json
 import re
 import socket
-from dataclasses import replace
 from http.client import HTTPConnection
 
 import numpy as np
@@ -66,7 +65,7 @@ def test_footage_shorter_than_a_frame_is_no_failure(server):
 
 def test_malformed_messages_are_refused_and_counted_and_the_server_goes_on(server, evreel):
     good, end = make_run(1, camera="noisy")
-    bad = [b"", b"not msgpack", seal(good)[:-9], replace(good, events=b"not events"), Ack()]
+    bad = [b"", b"not msgpack", seal(good)[:-9], b"\x91", Ack()]
     replies = server.send(*bad, good, end)
     assert [type(reply) for reply in replies] == [Refusal] * 5 + [Ack] * 2
     server.wait_until_rendered()

@@ -73,7 +73,7 @@ def test_the_gap_after_a_live_run_says_how_it_ended(store, archive):
 def test_a_doubtful_clock_marks_its_span_even_after_a_rebuild(data):
     with open_store(data) as store:
         store.add([Arrival(chunk, Record(NOW_US, seal(chunk)), doubtful=True) for chunk in make_run(1)])
-        store_and_render(store, make_run(1, start=5, run=2))
+        store_and_render(store, make_run(1) + make_run(1, start=5, run=2))
     forget_index(data)
     with open_store(data):
         assert [span.doubtful_clock for span in Archive(data).spans()] == [True, False]

@@ -9,8 +9,11 @@ from evreel.core.engine_options import EngineOptions
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND, TimeRange, frame_times
+from evreel.store.catalog import find_run
+from evreel.store.examination import decode_and_count
 from evreel.store.files.clips import ClipFacts
 from evreel.store.files.log import Record
+from evreel.store.index.connection import transaction
 from evreel.store.jobs.plan import plan
 from evreel.store.jobs.queue import Queue
 from evreel.store.model import Rendering
@@ -57,8 +60,18 @@ def make_run(length, *, start=0, keyframes=(), events=50, camera="gate", run=1, 
     return chunks
 
 
-def add(store, chunks, received_us=NOW_US, offset_us=0):
+def add_unexamined(store, chunks, received_us=NOW_US, offset_us=0):
     return store.add([Arrival(chunk, Record(received_us, seal(chunk)), offset_us) for chunk in chunks])
+
+
+def add(store, chunks, received_us=NOW_US, offset_us=0):
+    """Store chunks and count their motion. They are not searched for episodes."""
+    refusals = add_unexamined(store, chunks, received_us, offset_us)
+    with transaction(store.db, durable=False):
+        for chunk, refusal in zip(chunks, refusals, strict=True):
+            if not refusal and (run := find_run(store.db, chunk.run.camera, chunk.run.id)):
+                decode_and_count(store.db, run, chunk)
+    return refusals
 
 
 class ServedQueue(Queue):

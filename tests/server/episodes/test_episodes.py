@@ -12,14 +12,12 @@ from evreel.footage.episodes import list_episodes
 from evreel.server.episodes.tracker import Tracker
 from evreel.store.edits import erase
 from evreel.store.episodes import episodes_in
-from evreel.store.files.log import Record
 from evreel.store.status import Limit, Limits
 from evreel.store.upkeep.retention import Retention
-from evreel.store.writer import Arrival, open_store
-from evreel.transport.codec import decode_events
-from evreel.transport.envelope import seal
+from evreel.store.writer import open_store
 from support.chunks import NOW_US, START_US, at, between, claim_all, finish, queue_of, seconds
 from support.daemons import Server, wait_until
+from support.examining import feed
 from support.scripted import SMALL, chunks, crossing, light_change, wall
 from support.web import ask
 
@@ -28,28 +26,6 @@ def two_visits(**more):
     return chunks(
         [(1, crossing()), (4, crossing()), (8, light_change()), (11, crossing())], 15, START_US, **more
     )
-
-
-def feed(store, tracker, sent):
-    for chunk in sent:
-        store.add(arrivals := [Arrival.of(chunk, Record(NOW_US, seal(chunk)), 0, decode_events(chunk))])
-        tracker.add(arrivals)
-        while tracker.is_behind:
-            tracker.step()
-
-
-def test_a_backlog_is_stored_first_and_looked_at_afterwards(tmp_path, monkeypatch):
-    monkeypatch.setattr("evreel.server.episodes.tracker._SHARE", 1e-12)
-    with open_store(tmp_path) as store:
-        tracker = Tracker(store, lambda *_: None)
-        for chunk in two_visits():
-            store.add(arrivals := [Arrival.of(chunk, Record(NOW_US, seal(chunk)), 0, decode_events(chunk))])
-            tracker.add(arrivals)
-            tracker.step()
-        assert not list(episodes_in(store.folder, "gate", ALL_TIME))
-        while tracker.is_behind:
-            tracker.step()
-    assert seconds(each.period for each in episodes_in(store.folder, "gate", ALL_TIME)) == [(1, 6), (11, 13)]
 
 
 def test_an_episode_keeps_its_id_through_a_restart_and_a_resend(tmp_path):

@@ -70,3 +70,12 @@ def test_a_message_beyond_the_limit_costs_its_connection_and_nothing_else(server
             edge.send_multipart(frames)
         assert isinstance(parse_reply(edge.recv_multipart()[1]), Refusal)
     assert server.send(*make_run(1, camera="d")) == [Ack(), Ack()]
+
+
+def test_a_chunk_whose_events_prove_bad_is_a_gap_and_its_device_is_told(server):
+    first, *rest = make_run(2, camera="e")
+    assert set(server.send(replace(first, events=b"not events"), *rest)) == {Ack()}
+    assert server.wait_until_rendered().failed == 0
+    (gap,) = server.archive.gaps("e")
+    assert gap.period == between(0, 1) and gap.reason.startswith("set aside: the events cannot be decomp")
+    assert "was set aside" in server.send(Hello("e", 0))[0].notices[0]
