@@ -33,20 +33,22 @@ from evreel.cli.tables import print_table
 from evreel.core.colour import as_rgb
 from evreel.core.events import Sensor
 from evreel.core.motion import measure
+from evreel.core.ranges import ALL_TIME
 from evreel.core.recording import Batch, Image, Keyframe
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.footage.options import RenderOptions
 from evreel.footage.reconstruction import reconstruct_frames
 from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
+from evreel.store.originals import batches
 from evreel.train.data.take import Take
 from evreel.transport.bundle import Bundle
-from evreel.transport.chunk import Chunk, Run
-from evreel.transport.codec import decode
+from evreel.transport.chunk import Chunk, Run, parse_chunk
 from evreel.transport.envelope import seal
 from evreel.transport.greeting import ClockOffset, Hello, Uplink
 from evreel.transport.keyframes import KeyframeDecoder
 from evreel.transport.sender import SELDOM_S
 from evreel.transport.uplink import DAY_S, link_bytes
+from evreel.transport.video import as_image, as_yuv420
 from support.edge import Played, Router
 
 CRFS = 17, 20, 23, 26, 29, 32, 35, 39, 44
@@ -86,22 +88,30 @@ def emptied(road: Take) -> Take:
     return replace(noise, frames=tuple(frames))
 
 
-def cuts_of(batches: Iterable[Batch], sensor: Sensor) -> Iterator[Batch]:
+def cuts_of(recording: Iterable[Batch], sensor: Sensor) -> Iterator[Batch]:
     chunker = None
-    for batch in batches:
+    for batch in recording:
         chunker = chunker or Chunker(sensor, CaptureOptions("bench").bin_us, batch.period.start_us)
         yield from chunker.add(batch)
     yield chunker.finish()
 
 
 def chunks_of(cuts: list[Batch], sensor: Sensor, profile: str = "thrift", quality: int = 5) -> list[Chunk]:
-    """Pack them as `evreel capture` does a live camera's, with a keyframe a second."""
-    options = CaptureOptions("bench", profile=profile, quality=quality, thrift_keyframe_every_us=SECOND)
+    """Pack them as `evreel capture` does a live camera's."""
+    options = CaptureOptions("bench", profile=profile, quality=quality)
     run = Run(
         "bench", "0123456789abcdef" * 2, "DAVIS346_00000002", sensor, True, "live", 1000, "fedcba98" * 2
     )
     encoder = Encoder(run, options)
-    return [encoder.pack(n, cut, is_last=cut is cuts[-1]).chunk for n, cut in enumerate(cuts)]
+    packed = (encoder.pack(n, cut, end="done" if cut is cuts[-1] else None) for n, cut in enumerate(cuts))
+    return [chunk for each in packed for chunk in each.chunks]
+
+
+def sparse(cuts: list[Batch]) -> list[Batch]:
+    """Return the footage with only the first frame of each second, and the very last."""
+    frames = frames_in(cuts)
+    kept = {frames[-1], *{frame.t_us // SECOND: frame for frame in reversed(frames)}.values()}
+    return [replace(cut, keyframes=tuple(filter(kept.__contains__, cut.keyframes))) for cut in cuts]
 
 
 def kbit_s_of(chunks: list[Chunk]) -> float:
@@ -131,7 +141,7 @@ def psnr(images: Iterable[Image], truths: list[Keyframe]) -> float:
 
 def psnr_of(chunks: list[Chunk], truths: list[Keyframe]) -> float:
     decoder = KeyframeDecoder(sensor := chunks[0].run.sensor)
-    played = Played([decode(chunk, decoder) for chunk in chunks], sensor)
+    played = Played(list(batches(map(parse_chunk, map(seal, chunks)), 0, ALL_TIME, decoder)), sensor)
     frames = reconstruct_frames(played, RenderOptions(), [truth.t_us for truth in truths])
     return psnr((frame.image for frame in frames), truths)
 
@@ -148,18 +158,18 @@ def x264(frames: list[Keyframe], crf: int, score_every: int = 0) -> Point:
         1 / Fraction(encoder.framerate),
         {"preset": "veryfast", "crf": str(crf)},
     )
-    pictures = (av.VideoFrame.from_ndarray(as_rgb(frame.image), "rgb24") for frame in frames)
+    pictures = (as_yuv420(as_rgb(frame.image)) for frame in frames)
     packets = [packet for picture in pictures for packet in encoder.encode(picture)] + encoder.encode(None)
     db = 0.0
     if score_every:
         decoded = (frame for packet in [*packets, None] for frame in decoder.decode(packet))
-        scored = (frame.to_ndarray(format="rgb24") for frame in islice(decoded, 0, None, score_every))
+        scored = (as_image(frame, is_grey=False) for frame in islice(decoded, 0, None, score_every))
         db = psnr(scored, frames[::score_every])
     return Point(f"CRF {crf}", sum(p.size for p in packets) * 8e-3 * fps_of(frames) / len(frames), db)
 
 
-def frames_in(batches: Iterable[Batch]) -> list[Keyframe]:
-    return [frame for batch in batches for frame in batch.keyframes]
+def frames_in(cuts: Iterable[Batch]) -> list[Keyframe]:
+    return [frame for batch in cuts for frame in batch.keyframes]
 
 
 @click.group(help=__doc__, context_settings={"show_default": True})
@@ -183,8 +193,8 @@ def curves(videos, recordings, road, seconds, qualities, score_every, out) -> No
     if road:
         scenes["road"] = to_and_fro(take_of(recordings / "road.aedat4"), seconds * SECOND, 0)
     drawn = {}
-    for name, batches in scenes.items():
-        frames = frames_in(cuts := list(cuts_of(batches, DAVIS)))
+    for name, recording in scenes.items():
+        frames = frames_in(cuts := list(cuts_of(recording, DAVIS)))
         peer, ours, rows = [x264(frames, crf, score_every) for crf in reversed(CRFS)], [], []
         for quality in qualities:
             chunks = chunks_of(cuts, DAVIS, quality=quality)

@@ -111,11 +111,12 @@ class Capture:
             self._tend_clock()
         has_room = self._live or not self._spool.shortfall(1) or self._stop.is_set()
         if piece := self._reader.take() if has_room else None:
-            self._store(chunk := self._pack(piece))
-            if self._pacing.is_due(chunk):
-                self._sender.release()
-            else:
-                self._sender.hold()
+            for chunk in self._pack(piece):
+                self._store(chunk)
+                if self._pacing.is_due(chunk):
+                    self._sender.release()
+                else:
+                    self._sender.hold()
             # In a storm chunks come far more often, and a long pause would overflow the buffer.
             self._pause_s = min(
                 max(piece.batch.period.duration_us / SECOND / 2, _LEAST_PAUSE_S), self._idle_s
@@ -182,31 +183,37 @@ class Capture:
         if not self._live and (self._spool.count or not self._reader.complete):
             raise EvreelError("Stopped before the server had the whole file. Send it again to finish.")
 
-    def _pack(self, piece: Piece) -> Chunk:
+    def _pack(self, piece: Piece) -> list[Chunk]:
+        """Return the chunks that are finished once this piece is packed. Thrift's video lags by a few."""
         options = self._settings.options
+        held: list[Chunk] = []
         if self._encoder is None or piece.run.id != self._encoder.run.id:
             self._encoder, self._sequence = Encoder(piece.run, options), 0
             log.info("Recording %s (%s) as %s", piece.run.model, piece.run.sensor, piece.run.camera)
         elif options != self._encoder.options:
-            self._encoder = Encoder(piece.run, options)
+            held, self._encoder = self._encoder.finish(), Encoder(piece.run, options)
         limit = options.max_uplink
         if self._live and limit and limit.is_budget:
             self._encoder.spare_s = self._sender.meter.spare_s - self._spool.size_bytes / limit.bytes_per_s
-        is_last, is_burst = piece.end is not None, self._source.is_in_burst(piece.batch.period)
-        encoded = self._encoder.pack(self._sequence, piece.batch, is_last=is_last, is_burst=is_burst)
+        is_burst = self._source.is_in_burst(piece.batch.period)
+        encoded = self._encoder.pack(
+            self._sequence, piece.batch, piece.invalid_count, piece.losses, piece.end, is_burst=is_burst
+        )
+        # A chunk whose write fails may be on the disk all the same, so its number is not used again.
+        self._sequence += 1
         self._originals.keep(encoded.original)
         if self._live:
             self._monitor.add(piece.batch)
             self._warn(
                 self._source.warnings + self._monitor.warnings + (OVER_THE_CAP,) * self._encoder.is_far_behind
             )
-        chunk = replace(encoded.chunk, invalid_count=piece.invalid_count, losses=piece.losses, end=piece.end)
         self.totals.events += len(piece.batch.events)
-        self.totals.keyframes += len(chunk.keyframes)
-        self.totals.thrifty_chunks += encoded.original is not None
-        self.totals.invalid_events += chunk.invalid_count
-        self.totals.dropped_events += chunk.dropped_count
-        return chunk
+        for chunk in (chunks := held + encoded.chunks):
+            self.totals.keyframes += len(chunk.keyframes)
+            self.totals.thrifty_chunks += chunk.thrift is not None
+            self.totals.invalid_events += chunk.invalid_count
+            self.totals.dropped_events += chunk.dropped_count
+        return chunks
 
     def _warn(self, warnings: tuple[str, ...]) -> None:
         for warning in warnings:
@@ -232,8 +239,6 @@ class Capture:
             self._losses = ()
             self.totals.chunks += 1
             self.totals.size_bytes += len(message)
-        # A chunk whose write failed may be on the disk all the same, so its number is not used again.
-        self._sequence += 1
 
     def _make_room(self, size_bytes: int) -> None:
         """Evict the oldest chunks until one more of this size is allowed."""

@@ -9,7 +9,7 @@ from typing import Literal
 from evreel.capture.thrift.codec import DEFAULT_QUALITY, STILLS, ThriftCodec
 from evreel.core.recording import Batch
 from evreel.core.time import MILLISECOND, SECOND
-from evreel.transport.chunk import Chunk, Run, check_bin
+from evreel.transport.chunk import Chunk, Loss, Run, check_bin
 from evreel.transport.codec import pack
 from evreel.transport.envelope import check_camera_name
 from evreel.transport.uplink import UplinkLimit, link_bytes
@@ -21,6 +21,7 @@ OVER_THE_CAP = "Even the lowest quality takes more than --max-uplink, so footage
 _ENVELOPE_BYTES = 400
 _BUNDLED_BYTES = 40
 """What a thrifty chunk takes besides its events and keyframes."""
+_FRAME_BYTES = 3
 _SHARE = 0.9
 """Of the limit. The rest carries greetings, and works off a backlog."""
 _PATIENCE_S = 2.0
@@ -38,7 +39,7 @@ class CaptureOptions:
     max_uplink: UplinkLimit | None = None
     quality: int = DEFAULT_QUALITY
     thrift_keyframe_every_us: int = 0
-    """If the source gives more keyframes than thrift is to send."""
+    """If the source gives more keyframes than thrift is to send, but too few for video."""
 
     def __post_init__(self) -> None:
         check_camera_name(self.camera)
@@ -54,9 +55,9 @@ class CaptureOptions:
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
-    """A chunk to send and, if it is thrifty, the default profile's to keep."""
+    """The chunks that are ready to send and, under thrift, the default profile's to keep."""
 
-    chunk: Chunk
+    chunks: list[Chunk]
     original: Chunk | None = None
 
 
@@ -92,18 +93,32 @@ class Encoder:
         """Make the next keyframe whole."""
         self._thrift.forget_keyframes()
 
-    def pack(self, sequence: int, batch: Batch, *, is_last: bool = False, is_burst: bool = False) -> Encoded:
+    def finish(self) -> list[Chunk]:
+        """Return the chunks that thrift's video holds back."""
+        return self._thrift.finish()
+
+    def pack(
+        self,
+        sequence: int,
+        batch: Batch,
+        invalid_count: int = 0,
+        losses: tuple[Loss, ...] = (),
+        end: str | None = None,
+        *,
+        is_burst: bool = False,
+    ) -> Encoded:
         """Compress a batch. One of a burst goes whole under any profile, as calibration needs."""
-        whole = pack(self.run, sequence, batch, lossless_keyframes=self.options.lossless_keyframes)
+        original = pack(self.run, sequence, batch, lossless_keyframes=self.options.lossless_keyframes)
+        whole = replace(original, invalid_count=invalid_count, losses=losses, end=end)
         if self.options.profile == "default" and self.options.max_uplink:
             self._choose_profile(whole)
-        encoded = Encoded(whole)
-        if is_burst:
-            self.forget_keyframes()
         if self.is_thrifty and not is_burst:
-            small = self._thrift.pack(sequence, batch, self.quality, is_last=is_last)
-            encoded = Encoded(small, replace(whole, run=self._originals_run))
-        self.spare_s = min(self.spare_s - self._excess_s(encoded.chunk), self._savings_s)
+            small = self._thrift.pack(whole, batch, self.quality)
+            encoded = Encoded(small, replace(original, run=self._originals_run))
+        else:
+            encoded = Encoded([*self.finish(), whole])
+        for chunk in encoded.chunks:
+            self.spare_s = min(self.spare_s - self._excess_s(chunk), self._savings_s)
         return encoded
 
     def _choose_profile(self, whole: Chunk) -> None:
@@ -120,12 +135,11 @@ class Encoder:
         if is_thrifty != self.is_thrifty:
             log.info("For --max-uplink, changing to the %s profile", "thrift" if is_thrifty else "default")
             self.is_thrifty = is_thrifty
-            self.forget_keyframes()
 
     def _excess_s(self, chunk: Chunk) -> float:
         """Return how much longer the chunk takes to send than it took to record."""
         if not (limit := self.options.max_uplink):
             return 0.0
-        size_bytes = len(chunk.events) + sum(len(each.image) for each in chunk.keyframes)
+        size_bytes = len(chunk.events) + sum(len(each.image) + _FRAME_BYTES for each in chunk.keyframes)
         size_bytes = size_bytes + _BUNDLED_BYTES if chunk.thrift else link_bytes(size_bytes + _ENVELOPE_BYTES)
         return size_bytes / (_SHARE * limit.bytes_per_s) - chunk.period.duration_us / SECOND

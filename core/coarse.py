@@ -1,7 +1,7 @@
 """Reduces events to a few coarse counts, and makes events of those again. This is what thrift keeps."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
 
@@ -17,7 +17,9 @@ Levels = NDArray[np.int8]
 """Steps × rows × columns: each cell's ON less OFF events in each step of time, in units of the quantum."""
 
 MAX_LEVEL = 127
-LONGEST_BIN_US = 100 * MILLISECOND
+STEP_US = 100 * MILLISECOND
+"""Of counts, unless things move fast."""
+TRACE_STEP_US = 250 * MILLISECOND
 
 _CELLS = {
     1: (4, 3.0),
@@ -36,6 +38,10 @@ _FAST = 0.7
 _FAINT_HZ = 3_000
 _CROWDED_HZ = 1, 3
 """For each pixel. Beyond each, cells grow by a pixel. What moves slowly keeps its detail twice as long."""
+
+_TRACES_ACROSS, _TRACE_POOLS = 40, (8, 16)
+_TRACE_SHARES = 0.125, 0.25
+"""The share of a cell's pixels that leaves a trace, where little moves and elsewhere."""
 
 _THRESHOLD = 0.6
 """The share of a quantum that makes a level. Above a half, it saves more bytes than it costs picture."""
@@ -79,7 +85,7 @@ def choose_grid(events: Events, sensor: Sensor, period: TimeRange, quality: int)
     What moves fast needs short steps, and what fills the picture can do with large cells. What is faint
     costs little at any quantum, and would vanish under the usual one.
     """
-    (pool, per_pixel), bin_us = _CELLS[quality], LONGEST_BIN_US
+    (pool, per_pixel), bin_us = _CELLS[quality], STEP_US
     rate_hz = len(events) * SECOND / max(period.duration_us, 1)
     if is_fast := _is_fast(events, sensor):
         bin_us //= 4 if quality > 6 else 2
@@ -93,7 +99,7 @@ def choose_grid(events: Events, sensor: Sensor, period: TimeRange, quality: int)
 def _is_fast(events: Events, sensor: Sensor) -> bool:
     whole = difference = 0.0
     if len(events):
-        halves = Grid(LONGEST_BIN_US // 2, 2, 1)
+        halves = Grid(STEP_US // 2, 2, 1)
         counts = halves.counts(events, sensor, TimeRange(int(events.t[0]), int(events.t[-1]) + 1))
         before = next(counts)
         for after in counts:
@@ -131,6 +137,23 @@ class Coarsener:
             left[due] -= level * grid.quantum
         self._left = {(period.end_us, grid.pool): left} if restarts and len(levels) not in restarts else {}
         return levels, grid
+
+
+def traces_of(batch: Batch, sensor: Sensor) -> tuple[Levels, Grid]:
+    """Return only which large cells got lighter and which darker. That is enough to find episodes in."""
+    events, pool = denoise(batch, sensor), int(np.clip(max(sensor.shape) // _TRACES_ACROSS, *_TRACE_POOLS))
+    # A level comes back as two events a pixel, which look like motion that goes on.
+    grid, pixels = Grid(TRACE_STEP_US, pool, 2 * pool**2), Grid(TRACE_STEP_US, 1, 1)
+    levels = np.zeros(grid.shape(sensor, batch.period), np.int8)
+    least = _TRACE_SHARES[len(events) * SECOND >= _FAINT_HZ * batch.period.duration_us] * pool**2
+    nets = pixels.counts(events, sensor, batch.period)
+    totals = pixels.counts(replace(events, p=np.ones_like(events.p)), sensor, batch.period)
+    for plane, net, total in zip(levels, nets, totals, strict=True):
+        # A pixel has one vote, however hot it is, and none if it only swung to and fro.
+        y, x = np.divmod(voters := np.flatnonzero(net * net > total // 2), sensor.width)
+        votes = np.bincount(y // pool * plane.shape[1] + x // pool, np.sign(net[voters]), plane.size)
+        plane.flat = np.sign(votes) * (np.abs(votes) >= least)
+    return levels, grid
 
 
 def spread(levels: Levels, grid: Grid, sensor: Sensor, period: TimeRange, most: int = 2**31) -> Events:

@@ -14,8 +14,8 @@ Image = NDArray[np.uint8]
 """Height × width × 3 in RGB order, or height × width for grey."""
 
 
-Codec = Literal["picture", "h264", "hevc"]
-"""A picture is a JPEG or PNG file. The others are one frame of video, in Annex B."""
+Codec = Literal["picture", "h264", "hevc", "av1"]
+"""A picture is a JPEG or PNG file. The others are one frame of video, in Annex B or as OBUs."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -112,21 +112,22 @@ def _replaces(
     old_events, events = Events.join([batch.events for batch in batches]), decode_events(chunk).during(period)
     decoded = filter(None, map(KeyframeDecoder(chunk.run.keyframe_size).decode, chunk.keyframes))
     keyframes = [replace(each, t_us=each.t_us + run.offset_us) for each in decoded if each.t_us in period]
-    old_times = {keyframe.t_us for batch in batches for keyframe in batch.keyframes}
-    if chunk.thrift or chunk.bin_us > min(each.bin_us for each in old) or len(keyframes) < len(old_times):
+    known = {keyframe.t_us: keyframe for batch in batches for keyframe in batch.keyframes}
+    if chunk.thrift or chunk.bin_us > min(each.bin_us for each in old) or len(keyframes) < len(known):
         return False
     is_thrifty = any(each.thrift for each in old)
     is_fuller = (
         is_thrifty
         or chunk.bin_us < max(each.bin_us for each in old)
-        or len(keyframes) > len(old_times)
+        or len(keyframes) > len(known)
         or _keyframe_bytes([chunk]) > _keyframe_bytes(old)
     )
     if is_thrifty:
         has_events = _was_pulled(chunk, stored) or _holds(events, old_events, _CELL, _LEAST_SHARED_COARSE)
     else:
         has_events = _holds(events, old_events) and _holds(old_events, events)
-    return (is_fuller or goes_on) and has_events and all(_resembles(db, each, stored) for each in keyframes)
+    resemblances = (_resembles(db, each, stored, known) for each in keyframes)
+    return (is_fuller or goes_on) and has_events and all(resemblances)
 
 
 def _keyframe_bytes(chunks: list[Chunk]) -> int:
@@ -141,18 +142,26 @@ def _holds(whole: Events, part: Events, cell: int = 1, share: float = _LEAST_SHA
     return bool(np.minimum(counts[here], needed[there]).sum() >= share * len(part))
 
 
-def _resembles(db: sqlite3.Connection, keyframe: Keyframe, stored: StoredRecording) -> bool:
-    """Compare a keyframe with the stored run's of the same instant, or else with those on either side."""
+def _resembles(
+    db: sqlite3.Connection, keyframe: Keyframe, stored: StoredRecording, known: dict[int, Keyframe]
+) -> bool:
+    """Compare a keyframe with the stored run's of the same instant, or else with those on either side.
+
+    `known` has the stored keyframes that have been decoded, by their times, and gains any more.
+    """
+    if same := known.get(keyframe.t_us):
+        return bool(np.abs(_thumbnail(same) - _thumbnail(keyframe)).mean() <= _MOST_DIFFERENCE)
     near = headers(db, stored.run.id, TimeRange.around(keyframe.t_us, 2 * MAX_REACH_US))
     times = [t_us for header in near for t_us in header.keyframe_times]
-    place, is_same = bisect_left(times, keyframe.t_us), keyframe.t_us in times
-    neighbours = [keyframe.t_us] if is_same else times[max(0, place - 1) : place + 1]
-    found = (
-        each for t_us in neighbours for each in replace(stored, period=TimeRange(t_us, t_us + 1)).keyframes()
-    )
+    place = bisect_left(times, keyframe.t_us)
+    neighbours = times[max(0, place - 1) : place + 1]
+    for t_us in set(neighbours) - known.keys():
+        for each in replace(stored, period=TimeRange(t_us, t_us + 1)).keyframes():
+            known[t_us] = each
+    found = (known[t_us] for t_us in neighbours if t_us in known)
     differences = (np.abs(_thumbnail(each) - _thumbnail(keyframe)).mean() for each in found)
     # Footage with no keyframe near has no picture to lose.
-    return bool(min(differences, default=0) <= (_MOST_DIFFERENCE if is_same else _MOST_CHANGE))
+    return bool(min(differences, default=0) <= _MOST_CHANGE)
 
 
 def _thumbnail(keyframe: Keyframe) -> NDArray[np.float64]:

@@ -108,12 +108,14 @@ class StoredRecording:
     def bases(self) -> tuple[PackedKeyframe, ...]:
         """Return the earlier keyframes on which the stretch's first depends, as far as they are stored."""
         chain: list[PackedKeyframe] = []
+        read: dict[int, PackedKeyframe] = {}
         with self.archive.snapshot() as db:
             keyframe = next(self._packed_keyframes(db, self.period), None)
-            while keyframe and keyframe.base_us is not None and len(chain) < MAX_CHAIN:
-                base_us, at_us = keyframe.base_us, keyframe.base_us + self.run.offset_us
-                found = self._packed_keyframes(db, TimeRange(at_us, at_us + 1))
-                if keyframe := {each.t_us: each for each in found}.get(base_us):
+            while keyframe and (base_us := keyframe.base_us) is not None and len(chain) < MAX_CHAIN:
+                if base_us not in read:
+                    within = shifted(TimeRange(base_us, base_us + 1), self.run.offset_us)
+                    read = {each.t_us: each for each in self._packed_keyframes(db, within)}
+                if keyframe := read.get(base_us):
                     chain.append(keyframe)
         return tuple(reversed(chain))
 
@@ -175,7 +177,7 @@ class PackedRecording:
         offset_us = self.offset_us + (self.frame_camera.shift_us if self.frame_camera else 0)
         packed = [keyframe for chunk in self.chunks for keyframe in chunk.keyframes]
         kept = decodable([*self.bases, *packed])
-        return [keyframe.t_us + offset_us for keyframe in kept if keyframe not in self.bases]
+        return [keyframe.t_us + offset_us for keyframe in kept if keyframe.t_us >= packed[0].t_us]
 
     def thrifty_parts(self, within: TimeRange) -> tuple[Thrifty, ...]:
         chunks = (chunk for chunk in self.chunks if chunk.thrift)
@@ -197,9 +199,12 @@ def batches(
     decoder: KeyframeDecoder,
     stand_in: Keyframe | None = None,
 ) -> Iterator[Batch]:
-    """Decode chunks, move them to the archive's clock, and cut them to the range."""
+    """Decode chunks, move them to the archive's clock, and cut them to the range.
+
+    Thrift's traces are left out, since they would only spoil a picture.
+    """
     for chunk in chunks:
-        batch = decode(chunk, decoder)
+        batch = decode(replace(chunk, event_count=0, events=b"") if chunk.has_traces else chunk, decoder)
         if period := shifted(batch.period, offset_us).overlap(within):
             events = replace(batch.events, t=batch.events.t + offset_us).during(period)
             keyframes = [stand_in] if stand_in else []

@@ -29,11 +29,19 @@ class Bundle:
 
     def messages(self) -> list[bytes]:
         """Unpack the chunks. Raises MalformedError. Never decompresses more than the limit."""
-        most_bytes = MAX_BUNDLED_BYTES + 4 * MAX_BUNDLED
+        plain = inflate(self.packed, MAX_BUNDLED_BYTES + 4 * MAX_BUNDLED, "the bundle")
         try:
-            require(0 < zstandard.frame_content_size(self.packed) <= most_bytes, "the bundle is too large")
-            messages = msgspec.msgpack.decode(zstandard.decompress(self.packed), type=list[bytes])
-        except (zstandard.ZstdError, msgspec.DecodeError) as error:
+            messages = msgspec.msgpack.decode(plain, type=list[bytes])
+        except msgspec.DecodeError as error:
             raise MalformedError(f"the bundle cannot be read: {error}") from error
         require(0 < len(messages) <= MAX_BUNDLED, f"a bundle must hold 1 to {MAX_BUNDLED} chunks")
         return messages
+
+
+def inflate(packed: bytes, most_bytes: int, name: str) -> bytes:
+    """Decompress a Zstandard frame, if it states a size within the limit. Raises MalformedError."""
+    try:
+        require(0 < zstandard.frame_content_size(packed) <= most_bytes, f"{name} is too large")
+        return zstandard.decompress(packed)
+    except zstandard.ZstdError as error:
+        raise MalformedError(f"{name} cannot be read: {error}") from error

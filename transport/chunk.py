@@ -1,8 +1,11 @@
 """The unit that is spooled, sent and stored. Building one checks it, so every chunk in hand is valid."""
 
 import re
+import zlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, Self
 
 from evreel.core.events import Sensor
 from evreel.core.motion import GRID, Motion
@@ -18,8 +21,10 @@ MAX_PIXELS = 2**23
 MAX_SIDE = 4096
 MAX_KEYFRAMES = 256
 MAX_BASE_AGE_US = 600 * SECOND
-MAX_CHAIN = 256
+MAX_CHAIN = 2048
 """The most keyframes, from a whole one on, that are each predicted from the one before."""
+MAX_HOLD_US = 7 * SECOND
+"""How long a device may keep a frame back, for its video codec to look ahead."""
 MAX_LOSSES = 64
 
 Clock = Literal["live", "recorded"]
@@ -76,7 +81,7 @@ class PackedKeyframe:
     t_us: int
     exposure_us: int
     image: bytes
-    """A JPEG or PNG file if `codec` is "picture", and otherwise one frame of video, in Annex B."""
+    """A JPEG or PNG file if `codec` is "picture", and otherwise one frame of video."""
     base_us: int | None = None
     """Unless it is whole: the time of the keyframe that it differs from. With no `image`, it does not."""
     codec: Codec = "picture"
@@ -95,6 +100,53 @@ class PackedKeyframe:
         """Whether later keyframes may be coded against it."""
         return self.base_us is None or (self.codec != "picture" and bool(self.image))
 
+    def follows(self, base: "PackedKeyframe | None") -> bool:
+        """Say whether it can be decoded by one who holds `base`."""
+        return self.base_us is None or (
+            base is not None
+            and (self.base_us, self.codec) == (base.t_us, base.codec)
+            and (self.codec == "picture" or self.base_crc == zlib.crc32(base.image))
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Sequel:
+    """Frames of video that are each predicted from the one before, with few bytes besides their images."""
+
+    steps_us: tuple[int, ...]
+    exposures_us: tuple[int, ...]
+    sizes: tuple[int, ...]
+    images: bytes
+
+    def __post_init__(self) -> None:
+        require(
+            len(self.steps_us) == len(self.exposures_us) == len(self.sizes) <= MAX_KEYFRAMES
+            and min(self.sizes, default=0) > 0
+            and sum(self.sizes) == len(self.images),
+            "a sequel's frames do not add up",
+        )
+
+    @classmethod
+    def of(cls, keyframes: Sequence[PackedKeyframe]) -> Self | None:
+        """Return all the keyframes but the first, if they are such frames."""
+        pairs, rest = list(pairwise(keyframes)), keyframes[1:]
+        if not rest or not all(b.base_us is not None and b.is_base and b.follows(a) for a, b in pairs):
+            return None
+        return cls(
+            tuple(after.t_us - before.t_us for before, after in pairs),
+            tuple(each.exposure_us for each in rest),
+            tuple(len(each.image) for each in rest),
+            b"".join(each.image for each in rest),
+        )
+
+    def after(self, base: PackedKeyframe) -> Iterator[PackedKeyframe]:
+        start = 0
+        for step_us, exposure_us, size in zip(self.steps_us, self.exposures_us, self.sizes, strict=True):
+            image, start, crc = self.images[start : start + size], start + size, zlib.crc32(base.image)
+            yield (
+                base := PackedKeyframe(base.t_us + step_us, exposure_us, image, base.t_us, base.codec, crc)
+            )
+
 
 @dataclass(frozen=True, slots=True)
 class Thrift:
@@ -104,6 +156,8 @@ class Thrift:
     """In place of the run's. Coarse counts give their own, which is no longer."""
     motion: Motion | None = None
     """As measured on all the events. With it, `events` holds coarse counts and not single events."""
+    traces: bool = False
+    """The keyframes show the motion, and the counts are too coarse for anything but finding episodes."""
 
     def __post_init__(self) -> None:
         check_bin(self.bin_us)
@@ -147,8 +201,14 @@ class Chunk:
     end: str | None = None
     """In a run's last chunk, why it ended."""
     thrift: Thrift | None = None
+    sequel: Sequel | None = None
+    """Only in a message. Building the chunk moves these frames into `keyframes`."""
 
     def __post_init__(self) -> None:
+        if self.sequel:
+            require(len(self.keyframes) == 1, "a sequel must follow one keyframe")
+            object.__setattr__(self, "keyframes", (*self.keyframes, *self.sequel.after(self.keyframes[0])))
+            object.__setattr__(self, "sequel", None)
         _check_period(self.period)
         check_counts(self.sequence, self.event_count, self.invalid_count)
         check_text(self.end or "")
@@ -166,6 +226,11 @@ class Chunk:
             "keyframes must be in time order, and inside their chunk's period",
         )
 
+    def shortened(self) -> dict[str, object]:
+        """Return the fields that a message has in place of the chunk's own."""
+        sequel = Sequel.of(self.keyframes)
+        return {"keyframes": self.keyframes[:1], "sequel": sequel} if sequel else {}
+
     @property
     def version(self) -> int:
         """The lowest version of the wire format whose readers understand this chunk."""
@@ -175,6 +240,10 @@ class Chunk:
     @property
     def is_coarse(self) -> bool:
         return bool(self.thrift and self.thrift.motion)
+
+    @property
+    def has_traces(self) -> bool:
+        return bool(self.thrift and self.thrift.traces)
 
     @property
     def bin_us(self) -> int:

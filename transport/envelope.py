@@ -58,11 +58,15 @@ def unseal(message: bytes, *kinds: type[Record]) -> Record:
 
 
 def _packable(value: Any) -> dict[str, Any] | int:
-    """Turn a record into a map, without the fields that are at their defaults, and numpy's ints into ints."""
+    """Turn a record into a map, without the fields that are at their defaults, and numpy's ints into ints.
+
+    A record with a shorter way to say some of its fields gives that from its method `shortened`.
+    """
     if not is_dataclass(value):
         return operator.index(value)
     items = ((field, getattr(value, field.name)) for field in fields(value))
-    return {field.name: item for field, item in items if item != field.default}
+    found = {field.name: item for field, item in items if item != field.default}
+    return found | value.shortened() if hasattr(value, "shortened") else found
 
 
 def _unpack(data: bytes) -> Any:

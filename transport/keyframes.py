@@ -1,9 +1,9 @@
 """Compresses keyframes as pictures, and decodes them in every form that the wire format has."""
 
 import io
-import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -36,20 +36,11 @@ def as_jpeg(keyframe: Keyframe, quality: int) -> Keyframe:
     return replace(keyframe, coded=("picture", file.getvalue()))
 
 
-def follows(packed: PackedKeyframe, base: PackedKeyframe | None) -> bool:
-    """Say whether a keyframe can be decoded by one who holds `base`."""
-    return packed.base_us is None or (
-        base is not None
-        and (packed.base_us, packed.codec) == (base.t_us, base.codec)
-        and (packed.codec == "picture" or packed.base_crc == zlib.crc32(base.image))
-    )
-
-
 def decodable(keyframes: Iterable[PackedKeyframe]) -> list[PackedKeyframe]:
     """Return those of a run's keyframes, given in order, that have lost nothing that they depend on."""
     found, base = [], None
     for packed in keyframes:
-        if follows(packed, base):
+        if packed.follows(base):
             found.append(packed)
             base = packed if packed.is_base else base
     return found
@@ -61,41 +52,49 @@ class KeyframeDecoder:
     def __init__(self, size: Sensor, bases: Iterable[PackedKeyframe] = ()) -> None:
         self._size = size
         self._base: PackedKeyframe | None = None
-        self._picture: Image = np.zeros(0, np.uint8)
-        """The base's."""
+        self._picture: Callable[[], Image] = lambda: np.zeros(0, np.uint8)
+        """Gives the base's, which is made only if it is wanted."""
         self._video: VideoDecoder | None = None
         for base in bases:
-            self.decode(base)
+            self._advance(base)
 
     def decode(self, packed: PackedKeyframe) -> Keyframe | None:
         """Return None if something that the keyframe depends on was lost. Raises MalformedError."""
-        image = self._from_picture(packed) if packed.codec == "picture" else self._from_video(packed)
-        if image is None:
-            return None
-        if packed.is_base:
-            self._base, self._picture = packed, image
-        return Keyframe(packed.t_us, packed.exposure_us, image)
+        if packed.codec == "picture" and packed.base_us is not None:
+            image = self._difference_added(packed)
+        else:
+            image = self._picture() if self._advance(packed) else None
+        return None if image is None else Keyframe(packed.t_us, packed.exposure_us, image)
 
-    def _from_picture(self, packed: PackedKeyframe) -> Image | None:
+    def _difference_added(self, packed: PackedKeyframe) -> Image | None:
         image = _opened(packed.image, self._size)
-        if packed.base_us is None:
-            return image
-        if not follows(packed, self._base) or image.shape != self._picture.shape:
+        if not packed.follows(self._base) or image.shape != self._picture().shape:
             return None
-        return (2 * image.astype(np.int16) - 256 + self._picture).clip(0, 255).astype(np.uint8)
+        return (2 * image.astype(np.int16) - 256 + self._picture()).clip(0, 255).astype(np.uint8)
 
-    def _from_video(self, packed: PackedKeyframe) -> Image | None:
-        if packed.base_us is None:
-            self._base, self._video = None, VideoDecoder(packed.codec, self._size)
-            return self._video.decode(packed.image)
-        if not (self._video and follows(packed, self._base)):
-            return None
-        try:
-            return self._video.decode(packed.image) if packed.image else self._picture
-        except MalformedError:
-            # The server cannot check a predicted frame when it arrives, so a bad one counts as lost.
-            self._base = None
-            return None
+    def _advance(self, packed: PackedKeyframe) -> bool:
+        """Make `_picture` give this keyframe's, if that can be done."""
+        if not packed.follows(self._base):
+            return False
+        if not packed.is_base:
+            return True
+        self._base = None
+        if packed.codec == "picture":
+            image = _opened(packed.image, self._size)
+            self._picture = lambda: image
+        else:
+            if packed.base_us is None or not self._video:
+                self._video = VideoDecoder(packed.codec, self._size)
+            try:
+                self._picture = cache(partial(self._video.image_of, self._video.decode(packed.image)))
+            except MalformedError:
+                if packed.base_us is None:
+                    raise
+                return (
+                    False  # A predicted frame cannot be checked when it arrives, so a bad one counts as lost.
+                )
+        self._base = packed
+        return True
 
 
 def _opened(file: bytes, size: Sensor) -> Image:

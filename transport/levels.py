@@ -8,12 +8,14 @@ from collections.abc import Iterator
 
 import msgspec
 import numpy as np
+import zstandard
 from numpy.typing import NDArray
 from pcodec import ChunkConfig, DeltaSpec, ModeSpec, standalone
 
-from evreel.core.coarse import LONGEST_BIN_US, MAX_LEVEL, Grid, Levels
+from evreel.core.coarse import MAX_LEVEL, TRACE_STEP_US, Grid, Levels
 from evreel.core.events import Sensor
 from evreel.core.time import MILLISECOND, TimeRange
+from evreel.transport.bundle import inflate
 from evreel.transport.envelope import MalformedError, require
 
 MAX_CELLS = 2**24
@@ -52,6 +54,14 @@ def event_count(levels: Levels, grid: Grid) -> int:
 
 
 def pack_levels(levels: Levels, grid: Grid) -> bytes:
+    """Compress the levels by their classes or, if they are too few to repay five codes, as they stand."""
+    parts = min(
+        _by_class(levels), [zstandard.compress(levels.tobytes(), 9)], key=lambda each: sum(map(len, each))
+    )
+    return msgspec.msgpack.encode([grid.bin_us, grid.pool, grid.quantum, parts])
+
+
+def _by_class(levels: Levels) -> list[bytes]:
     known = np.zeros_like(levels)
     found = []
     for cells, classes, signs in _passes(known):
@@ -62,7 +72,7 @@ def pack_levels(levels: Levels, grid: Grid) -> bytes:
     # The first class is nearly all zeros, so it is given as the distances between the rest.
     places = np.flatnonzero(idle).astype(np.int32)
     streams = [np.diff(places, prepend=np.int32(-1)), idle[places], *others]
-    return msgspec.msgpack.encode([grid.bin_us, grid.pool, grid.quantum, list(map(pack_numbers, streams))])
+    return list(map(pack_numbers, streams))
 
 
 def unpack_levels(packed: bytes, sensor: Sensor, period: TimeRange) -> tuple[Levels, Grid]:
@@ -72,11 +82,17 @@ def unpack_levels(packed: bytes, sensor: Sensor, period: TimeRange) -> tuple[Lev
     except msgspec.DecodeError as error:
         raise MalformedError(f"the coarse events cannot be read: {error}") from error
     require(
-        SHORTEST_BIN_US <= bin_us <= LONGEST_BIN_US and 0 < pool <= MAX_POOL and 0 < quantum <= MAX_QUANTUM,
+        SHORTEST_BIN_US <= bin_us <= TRACE_STEP_US and 0 < pool <= MAX_POOL and 0 < quantum <= MAX_QUANTUM,
         "the coarse events' grid is out of range",
     )
     shape = (grid := Grid(bin_us, pool, quantum)).shape(sensor, period)
-    require(np.prod(shape) <= MAX_CELLS and len(parts) == _CLASSES + 1, "the coarse events are too large")
+    require(
+        np.prod(shape) <= MAX_CELLS and len(parts) in (1, _CLASSES + 1), "the coarse events are too large"
+    )
+    if len(parts) == 1:
+        plain = inflate(parts[0], size := int(np.prod(shape)), "a block of coarse events")
+        require(len(plain) == size and b"\x80" not in plain, "the coarse events are out of range")
+        return np.frombuffer(plain, np.int8).reshape(shape), grid
     levels = np.zeros(shape, np.int8)
     streams = _streams(parts, levels.size)
     for cells, classes, signs in _passes(levels):

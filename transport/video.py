@@ -1,15 +1,29 @@
-"""Passes keyframes through a video codec, one at a time. PyAV is loaded only once it is needed."""
+"""Passes keyframes through a video codec. PyAV is loaded only once it is needed."""
 
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
 from evreel.core.events import Sensor
-from evreel.core.recording import Image
+from evreel.core.recording import Codec, Image, size_of
 from evreel.transport.envelope import MalformedError, require
 
+if TYPE_CHECKING:
+    import av
+
 SMALLEST_SIDE = 32
-"""Of a picture that x265 can encode."""
+"""Of a picture that the encoders take."""
+
+MAX_OBUS = 256
+"""In one keyframe of AV1. Each is at most one frame to decode."""
+
+AV1_GROUP = 16
+"""AV1's frames are coded in groups of this many, the last first. So a keyframe may hold that many ahead."""
 
 _X265 = (
     # Each picture comes out at once, is predicted only from those before it, and is the same on any machine.
@@ -19,54 +33,210 @@ _X265 = (
     # With a picture a second, a wider search is cheap, and it saves a sixth of the bytes.
     ":rd=5:rect=1:ref=4:ctu=32:info=0:log-level=error"
 )
+_SVT = "lp=1:keyint=-1:hierarchical-levels=4:use-fixed-qindex-offsets=2"
+"""One thread, and groups of `AV1_GROUP`. A picture then comes out after 40 more have gone in."""
+_SVT_CRFS = 63, 61, 58, 55, 51, 46, 40, 33, 26
+_SVT_FINER = 60, 52, 42, 34, 26, 20, 14, 8, 0
+"""For the first picture, at each quality. SVT-AV1 cannot see for how long that will be the background."""
+_SVT_PRESETS = {2**17: 6, 2**19: 8}
+"""For pictures of up to so many pixels. Larger ones get the quickest."""
+_QUICKEST_PRESET = 10
+_DELIMITER = b"\x12\x00"
+"""The OBU that opens each of AV1's packets, and says nothing else."""
+
 _PADDING = 64
 """A codec rounds each side of a picture up to its blocks, which are at most this large."""
 
 
-class VideoEncoder:
-    """Encodes pictures that are shaped like `example` as HEVC, with all of their colour."""
+def hevc_qp(quality: int) -> int:
+    return 44 - 3 * quality
 
-    def __init__(self, example: Image, qp: int) -> None:
-        import av
 
-        self._context = context = av.CodecContext.create("libx265", "w")
-        context.height, context.width = example.shape[:2]
-        context.pix_fmt = "gray" if example.ndim == 2 else "yuv444p"
-        context.time_base, context.thread_count = Fraction(1), 1
-        context.options = {"preset": "medium", "tune": "psnr", "x265-params": f"qp={qp}:{_X265}"}
+class VideoEncoder(ABC):
+    """Encodes pictures that are shaped like `example`. The methods return finished pictures, in order."""
 
-    def encode(self, image: Image) -> bytes:
-        import av
+    codec: ClassVar[Codec]
 
-        frame = av.VideoFrame.from_ndarray(image, "gray" if image.ndim == 2 else "rgb24")
-        (packet,) = self._context.encode(frame)
-        return bytes(packet)
+    @abstractmethod
+    def __init__(self, example: Image, quality: int) -> None: ...
+
+    @abstractmethod
+    def encode(self, image: Image) -> list[bytes]: ...
+
+    def flush(self) -> list[bytes]:
+        """Finish every picture that has been given."""
+        return []
+
+    def close(self) -> list[bytes]:
+        """Finish every picture, and end the stream."""
+        return []
+
+
+class HevcEncoder(VideoEncoder):
+    """For rare keyframes: each is finished at once, with all of its colour."""
+
+    codec = "hevc"
+
+    def __init__(self, example: Image, quality: int) -> None:
+        options = {"preset": "medium", "tune": "psnr", "x265-params": f"qp={hevc_qp(quality)}:{_X265}"}
+        self._context = _context("libx265", example, "gray" if example.ndim == 2 else "yuv444p", options)
+
+    def encode(self, image: Image) -> list[bytes]:
+        return list(map(bytes, self._context.encode(_as_frame(image))))
+
+
+class Av1Encoder(VideoEncoder):
+    """For all of a camera's frames. It looks ahead, which saves half of the bytes.
+
+    It can be made to catch up only by repeats of the last picture. What they become goes in front of the
+    next picture, which may be predicted from them.
+    """
+
+    codec = "av1"
+
+    def __init__(self, example: Image, quality: int) -> None:
+        os.environ.setdefault("SVT_LOG", "0")
+        pixels = size_of(example).pixels
+        preset = next((n for most, n in _SVT_PRESETS.items() if pixels <= most), _QUICKEST_PRESET)
+        crf, finer = (each[max(quality - 1, 0)] for each in (_SVT_CRFS, _SVT_FINER))
+        parameters = f"{_SVT}:key-frame-qindex-offset={-finer}"
+        options = {"preset": str(preset), "crf": str(crf), "svtav1-params": parameters}
+        self._context = _context("libsvtav1", example, "yuv420p", options)
+        self._context.color_range = _range_of(example)
+        # Under root, the library gives the thread that opens it real-time priority, for good.
+        with ThreadPoolExecutor(1) as opener:
+            opener.submit(self._context.open).result()
+        self._last = as_yuv420(example)
+        self._count = 0
+        self._unfinished: set[int] = set()
+        self._repeats = b""
+
+    def encode(self, image: Image) -> list[bytes]:
+        self._last = as_yuv420(image)
+        self._unfinished.add(self._count)
+        return self._repeat()
+
+    def flush(self) -> list[bytes]:
+        finished = []
+        while self._unfinished:
+            finished += self._repeat()
+        return finished
+
+    def close(self) -> list[bytes]:
+        return self._finished(self._context.encode(None))
+
+    def _repeat(self) -> list[bytes]:
+        self._last.pts, self._count = self._count, self._count + 1
+        return self._finished(self._context.encode(self._last))
+
+    def _finished(self, packets: list["av.Packet[Any]"]) -> list[bytes]:
+        finished = []
+        for packet in packets:
+            self._repeats += bytes(packet).removeprefix(_DELIMITER)
+            if packet.pts in self._unfinished:
+                self._unfinished.remove(packet.pts)
+                finished.append(self._repeats)
+                self._repeats = b""
+        return finished
 
 
 class VideoDecoder:
-    """Turns each packet of a stream into its picture at once. It allocates no picture larger than `size`."""
+    """Follows a stream, a keyframe at a time. It allocates no picture larger than `size`."""
 
-    def __init__(self, codec: str, size: Sensor) -> None:
+    def __init__(self, codec: Codec, size: Sensor) -> None:
         import av
 
-        self._size = size
-        self._context = av.CodecContext.create(codec, "r")
+        self._codec, self._size = codec, size
+        self._context = av.CodecContext.create("libdav1d" if codec == "av1" else codec, "r")
         self._context.thread_count = 1
         most_pixels = (size.width + _PADDING) * (size.height + _PADDING)
         self._context.options = {"max_pixels": str(most_pixels), "err_detect": "explode"}
 
-    def decode(self, packet: bytes) -> Image:
-        """Return the packet's picture. Raises MalformedError."""
+    def decode(self, image: bytes) -> "av.VideoFrame":
+        """Return the keyframe's picture. Raises MalformedError."""
         import av
 
         try:
-            # A camera's own stream may hold its picture back to reorder it, until the stream is ended.
-            frames = self._context.decode(av.Packet(packet)) or self._context.decode(None)
-            frame = frames[0] if len(frames) == 1 else None
-            if not isinstance(frame, av.VideoFrame):
-                raise MalformedError("a keyframe must hold one picture")
-            require(Sensor(frame.width, frame.height) == self._size, "a keyframe is not of its run's size")
-            is_grey = frame.format.name.startswith("gray")
-            return np.array(frame.to_ndarray(format="gray" if is_grey else "rgb24"), np.uint8)
+            if self._codec == "av1":
+                frames: list[Any] = []
+                for obu in list(_obus(image)):
+                    frames = self._context.decode(av.Packet(obu))
+            else:
+                # A camera's own stream may hold its picture back to reorder it, until the stream is ended.
+                frames = self._context.decode(av.Packet(image)) or self._context.decode(None)
         except av.FFmpegError as error:
             raise MalformedError(f"a keyframe cannot be decoded: {error.strerror}") from error
+        frame = frames[0] if len(frames) == 1 else None
+        if not isinstance(frame, av.VideoFrame):
+            raise MalformedError("a keyframe must hold one picture")
+        require(Sensor(frame.width, frame.height) == self._size, "a keyframe is not of its run's size")
+        return frame
+
+    def image_of(self, frame: "av.VideoFrame") -> Image:
+        """Convert a picture that `decode` gave, which is the slower part. Raises MalformedError."""
+        import av
+
+        is_grey = frame.format.name.startswith("gray") or (
+            self._codec == "av1" and frame.color_range == _FULL
+        )
+        try:
+            return as_image(frame, is_grey)
+        except av.FFmpegError as error:
+            raise MalformedError(f"a keyframe's colours cannot be read: {error.strerror}") from error
+
+
+_LIMITED, _FULL = 1, 2
+
+
+def _range_of(image: Image) -> int:
+    """SVT-AV1 cannot say that a stream is grey, so the full range stands for that."""
+    return _FULL if image.ndim == 2 else _LIMITED
+
+
+def as_yuv420(image: Image) -> "av.VideoFrame":
+    return _as_frame(image).reformat(
+        format="yuv420p", dst_color_range=_range_of(image), interpolation=_fine()
+    )
+
+
+def as_image(frame: "av.VideoFrame", is_grey: bool) -> Image:
+    return np.array(frame.to_ndarray(format="gray" if is_grey else "rgb24", interpolation=_fine()), np.uint8)
+
+
+def _fine() -> int:
+    """Return how to resample colour. The usual way alone holds a sharp picture below 40 dB."""
+    from av.video.reformatter import Interpolation as Flag
+
+    return Flag.LANCZOS | Flag.ACCURATE_RND | Flag.FULL_CHR_H_INT | Flag.FULL_CHR_H_INP
+
+
+def _as_frame(image: Image) -> "av.VideoFrame":
+    import av
+
+    return av.VideoFrame.from_ndarray(image, "gray" if image.ndim == 2 else "rgb24")
+
+
+def _context(name: str, example: Image, pixel_format: str, options: dict[str, str]) -> "av.VideoCodecContext":
+    import av
+
+    context = cast("av.VideoCodecContext", av.CodecContext.create(name, "w"))
+    context.height, context.width = example.shape[:2]
+    context.pix_fmt, context.options = pixel_format, options
+    context.time_base, context.thread_count = Fraction(1), 1
+    return context
+
+
+def _obus(stream: bytes) -> Iterator[bytes]:
+    """Cut AV1 into its units, each of which has a header and then its size, seven bits to the byte."""
+    start = 0
+    for _ in range(MAX_OBUS):
+        end, size = start + (2 if stream[start : start + 1] and stream[start] & 4 else 1), 0
+        for shift, byte in enumerate(stream[end : end + 8]):
+            end, size = end + 1, size | (byte & 127) << 7 * shift
+            if byte < 128:
+                break
+        require(end + size <= len(stream) and stream[start] & 2, "a keyframe's AV1 is cut short")
+        yield stream[start : (start := end + size)]
+        if start == len(stream):
+            return
+    raise MalformedError(f"a keyframe may hold at most {MAX_OBUS} OBUs")

@@ -1,22 +1,28 @@
 """Codes keyframes as video, and says so in a few bytes when the picture has not changed."""
 
 import zlib
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Sequence
 
 import numpy as np
 import PIL.Image
 
-from evreel.core.recording import Image, Keyframe
+from evreel.core.recording import Image, Keyframe, size_of
 from evreel.core.time import SECOND
-from evreel.transport.chunk import MAX_CHAIN, PackedKeyframe
+from evreel.transport.chunk import MAX_CHAIN, MAX_KEYFRAMES, PackedKeyframe
 from evreel.transport.keyframes import pack_keyframe
-from evreel.transport.video import SMALLEST_SIDE, VideoEncoder
+from evreel.transport.video import SMALLEST_SIDE, HevcEncoder, VideoEncoder, hevc_qp
 
 WHOLE_EVERY_US = 540 * SECOND
 """At the longest. A server can then start each of its logs with a whole keyframe."""
 
-CHAIN = 64
-"""After so many changed keyframes one is whole, to bound what a loss costs. Tiny ones go on longer."""
+CHANGES_US = 63 * SECOND
+"""After this much change a keyframe is whole, to bound what a loss costs."""
+_TINY_CHANGES_US = 255 * SECOND
+"""The same, while the changes have cost less than a whole keyframe."""
+
+_CHAIN_PIXELS, _SHORTEST_CHAIN = 2**27, 256
+"""To show a keyframe, the server decodes all since the last whole one."""
 
 _SETTLE_US = 10 * SECOND
 """A new quality takes a whole keyframe, so it waits this long after the last."""
@@ -26,61 +32,96 @@ _MOST_LEVELS, _SCALE = 31, 4
 _LOUDEST_NOISE_LEVELS = 2
 
 
-@dataclass(slots=True)
 class _Chain:
-    """A whole keyframe and those that have been predicted from it, each from the one before."""
+    """A whole keyframe and those that are predicted from it. It adds them to `finished` in order."""
 
-    encoder: VideoEncoder
-    quality: int
-    started_us: int
-    held: Image
-    """What the encoder was last given."""
-    last: PackedKeyframe
-    spare_bytes: int
-    """The whole keyframe's size, less that of the others."""
-    length: int = 1
+    def __init__(
+        self, kind: type[VideoEncoder], first: Keyframe, quality: int, finished: deque[PackedKeyframe]
+    ) -> None:
+        self._encoder, self._quality, self._finished = kind(first.image, quality), quality, finished
+        self._started_us = first.t_us
+        self.held = first
+        """What the encoder was last given."""
+        self._waiting: deque[tuple[int, int, bool]] = deque()
+        """Each unfinished keyframe's time and exposure, and whether it has a picture of its own."""
+        self._base: PackedKeyframe | None = None
+        self._length = self._changes_us = 0
+        self._spare_bytes = 0
+        """The whole keyframe's size, less that of the others."""
 
-    def is_over(self, t_us: int, quality: int) -> bool:
-        is_stale = abs(quality - self.quality) > 1 and t_us - self.started_us >= _SETTLE_US
-        return is_stale or self.length >= (MAX_CHAIN if self.spare_bytes > 0 else CHAIN)
+    def is_over(self, t_us: int, quality: int, is_changed: bool) -> bool:
+        age_us = t_us - self._started_us
+        longest = max(_CHAIN_PIXELS // size_of(self.held.image).pixels, _SHORTEST_CHAIN)
+        is_spent = (
+            (abs(quality - self._quality) > 1 and age_us >= _SETTLE_US)
+            or self._changes_us >= (_TINY_CHANGES_US if self._spare_bytes > 0 else CHANGES_US)
+            or self._length >= min(longest, MAX_CHAIN - MAX_KEYFRAMES)
+        )
+        return age_us >= WHOLE_EVERY_US or (is_changed and is_spent)
+
+    def add(self, keyframe: Keyframe, is_changed: bool) -> None:
+        self._waiting.append((keyframe.t_us, keyframe.exposure_us, is_changed))
+        if is_changed:
+            self._changes_us += min(keyframe.t_us - self.held.t_us, SECOND)
+            self.held, self._length = keyframe, self._length + 1
+        self._finish(self._encoder.encode(keyframe.image) if is_changed else [])
+
+    def flush(self) -> None:
+        self._finish(self._encoder.flush())
+
+    def close(self) -> None:
+        self._finish(self._encoder.close())
+
+    def _finish(self, images: list[bytes]) -> None:
+        while self._waiting and (images or not self._waiting[0][2]):
+            (t_us, exposure_us, is_changed), base = self._waiting.popleft(), self._base
+            image = images.pop(0) if is_changed else b""
+            base_us, crc = (base.t_us, zlib.crc32(base.image)) if base else (None, 0)
+            self._finished.append(PackedKeyframe(t_us, exposure_us, image, base_us, self._encoder.codec, crc))
+            if is_changed:
+                self._base = self._finished[-1]
+                self._spare_bytes += -len(image) if base else len(image)
 
 
 class KeyframeEncoder:
-    """Packs one run's keyframes in order."""
+    """Packs one run's keyframes. They appear in `finished` in order, but a codec may hold the last back."""
 
     def __init__(self) -> None:
+        self.finished: deque[PackedKeyframe] = deque()
         self._chain: _Chain | None = None
+        self.kind: type[VideoEncoder] = HevcEncoder
+        """Of the chains that start from now on."""
 
-    def pack(self, keyframe: Keyframe, quality: int) -> PackedKeyframe:
-        t_us, image, chain = keyframe.t_us, keyframe.image, self._chain
-        if min(image.shape[:2]) < SMALLEST_SIDE:
-            return pack_keyframe(keyframe, lossless=False)
-        if chain is None or image.shape != chain.held.shape or t_us - chain.started_us >= WHOLE_EVERY_US:
-            return self._start(keyframe, quality)
-        packet = b""
-        if _has_changed(image, chain.held, quality):
-            if chain.is_over(t_us, quality):
-                return self._start(keyframe, quality)
-            packet = chain.encoder.encode(image)
-        base = chain.last
-        packed = PackedKeyframe(t_us, keyframe.exposure_us, packet, base.t_us, "hevc", zlib.crc32(base.image))
-        if packet:
-            chain.held, chain.last, chain.length = image, packed, chain.length + 1
-            chain.spare_bytes -= len(packet)
-        return packed
+    def has_changed(self, image: Image, quality: int) -> bool:
+        """Say whether the picture differs from the last that was sent, by more than this quality allows."""
+        before = self._chain and self._chain.held.image
+        return before is None or image.shape != before.shape or _has_changed(image, before, quality)
 
-    def _start(self, keyframe: Keyframe, quality: int) -> PackedKeyframe:
-        self._chain = None  # Two encoders at once would double the memory.
-        encoder = VideoEncoder(keyframe.image, qp=_qp(quality))
-        packed = PackedKeyframe(
-            keyframe.t_us, keyframe.exposure_us, encoder.encode(keyframe.image), codec="hevc"
-        )
-        self._chain = _Chain(encoder, quality, keyframe.t_us, keyframe.image, packed, len(packed.image))
-        return packed
+    def add(self, keyframes: Sequence[Keyframe], quality: int, is_changed: bool) -> None:
+        """Take keyframes that all show a change, or none. A chain that is over ends before the first."""
+        if keyframes and self._chain and self._chain.is_over(keyframes[0].t_us, quality, is_changed):
+            self.close()
+        for keyframe in keyframes:
+            if self._chain and keyframe.image.shape != self._chain.held.image.shape:
+                self.close()
+            if self._chain:
+                self._chain.add(keyframe, is_changed)
+            elif min(keyframe.image.shape[:2]) < SMALLEST_SIDE:
+                self.finished.append(pack_keyframe(keyframe, lossless=False))
+            else:
+                self._chain = _Chain(self.kind, keyframe, quality, self.finished)
+                self._chain.add(keyframe, True)
 
+    def flush(self) -> None:
+        """Finish all that has been added, which may cost some hundred bytes."""
+        if self._chain:
+            self._chain.flush()
 
-def _qp(quality: int) -> int:
-    return 44 - 3 * quality
+    def close(self) -> None:
+        """Finish all that has been added, and make the next keyframe whole."""
+        if self._chain:
+            self._chain.close()
+        self._chain = None
 
 
 def _has_changed(image: Image, before: Image, quality: int) -> bool:
@@ -89,6 +130,6 @@ def _has_changed(image: Image, before: Image, quality: int) -> bool:
     # A mean of bytes is quick, and these have room for fractions of a level.
     scaled = PIL.Image.fromarray((change * _SCALE + 128).astype(np.uint8))
     blocks = (np.asarray(scaled.reduce(_BLOCK), np.float32) - 128) / _SCALE
-    overall, allowed = float(np.median(blocks)), 2 ** (_qp(quality) / 6 - 3.5)
+    overall, allowed = float(np.median(blocks)), 2 ** (hevc_qp(quality) / 6 - 3.5)
     noise = min(float(np.abs(blocks - overall).mean()), _LOUDEST_NOISE_LEVELS)
     return abs(overall) > allowed / 2 or bool(np.abs(blocks).max() > allowed + 2 + 7 * noise)

@@ -15,16 +15,11 @@ from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import MAX_BASE_AGE_US, parse_chunk
 from evreel.transport.codec import decode
 from evreel.transport.envelope import MalformedError, seal
-from evreel.transport.keyframes import KeyframeDecoder, decodable
+from evreel.transport.keyframes import decodable
 from evreel.transport.uplink import parse_limit
 from support.edge import T0, a_run, random_events
 from support.scenes import psnr
-from support.thrift import WALL, encoded, passing_box, thriftily
-
-
-def keyframes_of(chunks):
-    decoder = KeyframeDecoder(WALL)
-    return [keyframe for chunk in chunks for keyframe in decode(parse_chunk(seal(chunk)), decoder).keyframes]
+from support.thrift import WALL, encoded, keyframes_of, passing_box, thriftily
 
 
 @pytest.mark.parametrize("grey", [False, True])
@@ -43,11 +38,11 @@ def test_the_same_footage_gives_the_same_bytes_and_the_default_profiles_original
     small, default = encoded(batches), thriftily(batches, profile="default")
     assert small == encoded(batches) and {chunk.version for chunk in default} == {1}
     assert [replace(each.original, run=default[0].run) for each in small] == default
-    assert small[0].original.run.original_of == small[0].chunk.run.id != small[0].original.run.id
+    assert small[0].original.run.original_of == small[0].chunks[0].run.id != small[0].original.run.id
 
 
 def test_a_lost_repeated_or_foreign_chunk_never_gives_a_wrong_picture(monkeypatch):
-    monkeypatch.setattr("evreel.capture.thrift.keyframes.MAX_CHAIN", 8)
+    monkeypatch.setattr("evreel.capture.thrift.keyframes._TINY_CHANGES_US", 7 * SECOND)
     batches = passing_box(10)
     chunks, foreign = thriftily(batches), thriftily(batches[:3], quality=2)
     right = {keyframe.t_us: keyframe.image for keyframe in keyframes_of(chunks)}
@@ -109,9 +104,9 @@ def test_a_cap_brings_thrift_only_for_as_long_as_the_default_would_not_fit():
     batches = [Batch(period, random_events(n, period)) for n, period in zip(counts, periods, strict=True)]
     encoder = Encoder(a_run(), CaptureOptions("porch", max_uplink=parse_limit("120kbit/s")))
     packed = list(map(encoder.pack, range(len(batches)), batches))
-    thrifty = [each.chunk.sequence for each in packed if each.chunk.thrift]
+    thrifty = [chunk.sequence for each in packed for chunk in each.chunks if chunk.thrift]
     assert 5 <= thrifty[0] <= 9 and 14 <= thrifty[-1] <= 20 and len(thrifty) == thrifty[-1] - thrifty[0] + 1
-    assert [(each.original or each.chunk).event_count for each in packed] == counts
+    assert [(each.original or each.chunks[0]).event_count for each in packed] == counts
 
 
 def test_quality_falls_as_a_budgets_savings_go_and_before_they_have_gone():
@@ -122,7 +117,7 @@ def test_quality_falls_as_a_budgets_savings_go_and_before_they_have_gone():
         encoder.spare_s = share * limit.savings_s
         qualities.append(encoder.quality)
     assert qualities == [5, 5, 3, 1, 0] and not encoder.is_far_behind
-    chunks = [encoder.pack(n, batch).chunk for n, batch in enumerate(passing_box(8))]
+    chunks = [encoder.pack(n, batch).chunks[0] for n, batch in enumerate(passing_box(8))]
     assert sum(len(chunk.keyframes) for chunk in chunks) == 2 and not any(chunk.events for chunk in chunks)
     assert all(chunk.thrift.motion.cells for chunk in chunks)
 

@@ -43,7 +43,7 @@ def originals(archive, camera, period):
 
 
 def test_a_pull_gives_the_default_profiles_originals_across_kills_of_both_sides(evreel, tmp_path):
-    write_aedat4(file := tmp_path / "box.aedat4", Played(passing_box(20), WALL))
+    write_aedat4(file := tmp_path / "box.aedat4", Played(passing_box(20, fps=7), WALL))
     data, wanted = tmp_path / "data", between(3, 15)
     thrift = "--profile", "thrift", "--spool", tmp_path / "spool"
     with Server(data, *QUICK) as server:

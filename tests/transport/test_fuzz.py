@@ -28,6 +28,7 @@ from support.thrift import WALL, passing_box, thriftily
 
 ROUNDS = 4000
 THRIFTY = thriftily(passing_box(3))
+VIDEO = thriftily(passing_box(2, fps=8))
 PERIOD = TimeRange(T0, T0 + SECOND)
 BATCH = Batch(PERIOD, random_events(700, PERIOD), (Keyframe(T0, 10, red()),))
 CHUNK = replace(pack(a_run(), 0, BATCH), losses=(Loss(PERIOD, "why", 1),), end="over")
@@ -142,6 +143,20 @@ def in_the_video(rng):
     return chunks
 
 
+def in_the_frames(rng):
+    """In AV1, whose whole frame is the first, or in the sequel that says where each of the rest lies."""
+    body = msgpack.unpackb(msgpack.unpackb(seal(VIDEO[0]))[3])
+    part, key = rng.choice(
+        [(body["keyframes"][0], "image"), *((body["sequel"], key) for key in body["sequel"])]
+    )
+    if isinstance(part[key], bytes):
+        part[key] = mangled(part[key], rng)
+    else:
+        part[key][rng.randrange(7)] = rng.choice(ODDITIES)
+    packed = msgpack.packb(body)
+    return [parse_request(msgpack.packb([2, "Chunk", zlib.crc32(packed), packed])), VIDEO[1]]
+
+
 def in_a_bundle(rng):
     packed = mangled(Bundle.of([seal(chunk) for chunk in THRIFTY[1:]]).packed, rng)
     chunks = list(map(parse_request, Bundle(packed).messages()))
@@ -150,7 +165,7 @@ def in_a_bundle(rng):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("damage", [in_the_coarse_events, in_the_video, in_a_bundle])
+@pytest.mark.parametrize("damage", [in_the_coarse_events, in_the_video, in_the_frames, in_a_bundle])
 def test_damage_to_thrift_is_refused_or_harmless(damage):
     rng, refused = random.Random(damage.__name__), 0
     for _ in range(ROUNDS // 10):
@@ -171,6 +186,11 @@ def test_what_thrift_would_make_too_much_of_is_refused_before_it_is_made():
         decode(replace(THRIFTY[0], run=a_run(sensor=Sensor(8, 8)), events=b"", event_count=0))
     with pytest.raises(MalformedError, match="too large"):
         Bundle.of([bytes(2**20)]).messages()
+    whole, _, *shown = VIDEO[0].keyframes
+    with pytest.raises(MalformedError, match="at most 256 OBUs"):
+        decode(replace(VIDEO[0], keyframes=(replace(whole, image=whole.image + shown[0].image * 300),)))
+    with pytest.raises(MalformedError, match=r"cannot be decoded|one picture"):
+        decode(replace(VIDEO[0], run=a_run(sensor=Sensor(8, 8)), events=b"", event_count=0))
 
 
 def check(chunk, batch):

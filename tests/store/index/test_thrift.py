@@ -23,7 +23,7 @@ BATCHES = passing_box(25)
 
 @pytest.fixture
 def short_chains(monkeypatch):
-    monkeypatch.setattr("evreel.capture.thrift.keyframes.MAX_CHAIN", 11)
+    monkeypatch.setattr("evreel.capture.thrift.keyframes._TINY_CHANGES_US", 10 * SECOND)
 
 
 def keyframe_seconds(recording):
@@ -45,6 +45,16 @@ def test_readers_get_the_chain_from_before_their_range(data):
     assert len(packed.keyframe_times()) == 3
     latest = np.array(PIL.Image.open(io.BytesIO(latest_keyframe(archive, "porch"))))
     assert psnr(latest, BATCHES[7].keyframes[0].image) > 33
+
+
+def test_video_is_read_from_any_time_and_without_its_traces(data):
+    with open_store(data) as store:
+        add(store, thriftily(batches := passing_box(6, still=[2], fps=10)))
+    (stored,) = Archive(data).recordings("porch", batches[4].period)
+    (batch,) = packed = PackedRecording.of(stored)
+    assert packed.keyframe_times() == [frame.t_us for frame in batches[4].keyframes] and not len(batch.events)
+    for keyframe, frame in zip(batch.keyframes, batches[4].keyframes, strict=True):
+        assert psnr(keyframe.image, frame.image) > 33
 
 
 def test_a_lost_base_costs_only_the_keyframes_up_to_the_next_whole_one(data, short_chains):

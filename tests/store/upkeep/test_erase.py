@@ -16,10 +16,12 @@ from evreel.store.files import log, trash
 from evreel.store.files.protection import Protection, protect, protections
 from evreel.store.index import activity
 from evreel.store.model import ERASED
+from evreel.store.originals import PackedRecording
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
 from evreel.transport.chunk import parse_chunk
 from evreel.transport.codec import decode_events
+from evreel.transport.video import AV1_GROUP
 from support.chunks import START_US, add, at, between, forget_index, make_run, seconds, store_and_render
 from support.edge import all_keyframes
 from support.footage import field_run
@@ -112,6 +114,15 @@ def test_thrifty_keyframes_outlive_the_erased_one_that_they_were_coded_against(s
     (recording,) = archive.recordings("porch")
     for keyframe, batch in zip(all_keyframes(recording), batches[2:], strict=True):
         assert psnr(keyframe.image, batch.keyframes[0].image) > 30
+
+
+def test_no_frame_of_thrifty_video_is_left_that_may_hold_an_erased_one_unshown(store, archive):
+    add(store, thriftily(batches := passing_box(6, fps=10)))
+    erase_now(store, batches[4].period, "porch")
+    before, after = archive.recordings("porch")
+    assert len(all_keyframes(before)) == 40 and len(all_keyframes(after)) == 10
+    codecs = [each.codec for chunk in PackedRecording.of(before).chunks for each in chunk.keyframes]
+    assert codecs[0] == "av1" and "av1" not in codecs[-AV1_GROUP:]
 
 
 def test_erased_motion_is_not_found_at_any_scale(store, archive):
