@@ -11,6 +11,10 @@ _AVX_512 = "AVX512F AVX512CD AVX512_SKX X86_V4 AVX512_ICL AVX512_SPR"
 """Its names in several versions of numpy, each of which ignores those that it does not know."""
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def reuse_freed_memory() -> None:
     """Have glibc keep freed arrays for the next, which would otherwise be faulted in page by page."""
     if os.name == "posix" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):

@@ -1,11 +1,12 @@
 """Decompresses the next blocks of a file on other cores, while the caller works on this one."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
+
+from evreel.core.tuning import usable_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,7 +18,7 @@ _ON_DEMAND = 2
 
 def mapped_ahead(work: Callable[[T], R], items: Iterable[T], threads: int = _MOST_THREADS) -> Iterator[R]:
     """Do as `map` does, on threads. It gains only if `work` lets go of the interpreter's lock."""
-    items, threads = iter(items), min(threads, os.cpu_count() or 1)
+    items, threads = iter(items), min(threads, usable_cores())
     yield from map(work, islice(items, _ON_DEMAND))
     with ThreadPoolExecutor(threads, "reader") as pool:
         begun: deque[Future[R]] = deque()

@@ -2,7 +2,6 @@
 
 import logging
 import multiprocessing
-import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,6 +11,7 @@ from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
 from evreel.core.time import SECOND, TimeRange
+from evreel.core.tuning import usable_cores
 from evreel.server.children import fate_of, start_child
 from evreel.server.episodes.tracker import Tracker
 from evreel.server.ingest.examiner import Finding, Task, serve_tasks
@@ -56,8 +56,8 @@ class _Camera:
 class ExaminerPool:
     """Runs in the server's loop, which alone writes the index. It has up to one process for each core."""
 
-    def __init__(self, store: Store, tracker: Tracker, most: int = os.cpu_count() or 1) -> None:
-        self._store, self._tracker, self._most = store, tracker, most
+    def __init__(self, store: Store, tracker: Tracker, most: int | None = None) -> None:
+        self._store, self._tracker, self._most = store, tracker, most or usable_cores()
         self._processes: list[_Process] = []
         self._cameras: dict[int, _Camera] = {}
         self._deaths: dict[int, int] = {}

@@ -1,11 +1,11 @@
 """How many workers a model gets, and where they run."""
 
 import ctypes
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+from evreel.core.tuning import usable_cores
 from evreel.reconstruct.engine import EngineOptions
 from evreel.reconstruct.registry import kind_of
 from evreel.server.render.job import Renderer
@@ -31,7 +31,7 @@ class LocalPlacement:
     backend: Callable[[EngineOptions], Backend] = Renderer
 
     def workers(self, options: EngineOptions, *, on_demand: bool) -> list[Worker]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = usable_cores()
         devices = devices_for(options, self.count, cores, count_gpus() if wants_gpu(options) else 0)
         # They share the cores, so that their engines' thread pools do not fight over them.
         threads = options.threads or max(1, cores // max(1, len(devices)))
