@@ -5,6 +5,7 @@ Both tests lean towards motion: a false alarm costs some drawing, but a miss wou
 
 from itertools import pairwise
 from math import ceil
+from typing import Any
 
 import cv2
 import numpy as np
@@ -24,6 +25,8 @@ _REPEATS = 1, 2, 4
 _LOUDEST_SHARES = np.array([0.86, 0.59, 0.14, 0.22], np.float32)
 """The share of pixels that do so in a second, or fire in one slice, at 2 noise events a pixel a second."""
 _MOST_EVENTS_A_PIXEL = 4
+_CROWDED = 16
+_AROUND = np.ones((3, 3), np.uint8)
 
 _LIGHT_LEVELS = 2.5
 """A DAVIS's frames flutter by up to 2 levels as a whole."""
@@ -67,39 +70,47 @@ def _moves(events: Events, sensor: Sensor, period: TimeRange) -> bool:
     """Look for a place, or a moment, in which more pixels fired than the noise around it explains."""
     if not len(events):
         return False
-    if len(events) > _MOST_EVENTS_A_PIXEL * sensor.pixels or measure(events, sensor, period).cells:
+    if len(events) > _MOST_EVENTS_A_PIXEL * sensor.pixels:
         return True
     counts = _pixels_fired(events, sensor, period)
-    height, width = counts.shape[:2]
-    blocks = cv2.resize(counts, (width // 4, height // 4), interpolation=cv2.INTER_AREA) * 16
-    windows = cv2.boxFilter(counts, -1, (2, 2), normalize=False, borderType=cv2.BORDER_CONSTANT)
-    by_repeats, by_slice = np.split(blocks, [len(_REPEATS)], axis=2)
-    usual = by_slice.mean(axis=2, keepdims=True)
-    if (by_slice > _most_by_chance(usual)).any():
+    windows = counts.copy()
+    windows[:, :-1] += counts[:, 1:]
+    windows[:, :, :-1] += windows[:, :, 1:]
+    blocks = _pooled(np.add, windows[:, ::2, ::2].astype(np.float32))
+    repeats = len(_REPEATS)
+    usual = blocks[repeats:].mean(axis=0)
+    if (blocks[repeats:] > _most_by_chance(usual)).any():
         return True
     # Dark parts are noisier. A median follows their borders, and passes over a thing's trail.
-    steady = np.dstack([by_repeats, usual])
-    noise = np.maximum(cv2.dilate(cv2.medianBlur(steady, 5), None), steady.mean(axis=(0, 1)))
+    steady = np.dstack([*blocks[:repeats], usual])
+    noise = np.maximum(cv2.dilate(cv2.medianBlur(steady, 5), _AROUND), cv2.mean(steady), dtype=np.float32)
     limits = _most_by_chance(np.minimum(noise / 4, _LOUDEST_SHARES * (2 * _CELL) ** 2))
-    limits = limits[..., [*range(len(_REPEATS)), *[-1] * _SLICES]]
-    limits = cv2.resize(limits, (width, height), interpolation=cv2.INTER_NEAREST)
-    return bool((windows > limits).any())
+    fullest = np.stack([*windows[:repeats], windows[repeats:].max(axis=0)])
+    if (_pooled(np.maximum, _pooled(np.maximum, fullest)) > limits.transpose(2, 0, 1)).any():
+        return True
+    # A wide, fine texture that drifts fills its windows as evenly as noise, but fires neighbours together.
+    return bool(blocks[0].max() > _CROWDED and measure(events, sensor, period).cells)
 
 
-def _pixels_fired(events: Events, sensor: Sensor, period: TimeRange) -> Picture:
+def _pixels_fired(events: Events, sensor: Sensor, period: TimeRange) -> NDArray[np.uint8]:
     """Count each cell's pixels that fired each of `_REPEATS` times, and then those in each slice of time."""
     height, width = (4 * ceil(side / (4 * _CELL)) for side in sensor.shape)
     cells = (events.y // _CELL).astype(np.int64) * width + events.x // _CELL
     pixels = cells * _CELL**2 + events.y % _CELL * _CELL + events.x % _CELL
     keys = np.sort(pixels * _SLICES + (events.t - period.start_us) * _SLICES // period.duration_us)
-    maps = len(_REPEATS) + _SLICES
+    counts = np.zeros((len(_REPEATS) + _SLICES, height * width), np.uint8)
     pixels, repeats = _runs(keys // _SLICES)
-    slots = [pixels[repeats >= least] // _CELL**2 * maps + n for n, least in enumerate(_REPEATS)]
-    keys, _ = _runs(keys)
-    slots.append(keys // (_SLICES * _CELL**2) * maps + len(_REPEATS) + keys % _SLICES)
-    counts = np.zeros((height, width, maps), np.float32)
-    np.add.at(counts.reshape(-1), np.concatenate(slots), np.float32(1))
-    return counts
+    for each, least in zip(counts, _REPEATS, strict=False):
+        np.add.at(each, pixels[repeats >= least] // _CELL**2, np.uint8(1))
+    pixels, slices = np.divmod(_runs(keys)[0], _SLICES)
+    np.add.at(counts.reshape(-1), (len(_REPEATS) + slices) * height * width + pixels // _CELL**2, np.uint8(1))
+    return counts.reshape(-1, height, width)
+
+
+def _pooled(join: np.ufunc, maps: NDArray[Any]) -> NDArray[Any]:
+    """Join each 2 × 2 values of each map into one."""
+    rows = join(maps[:, ::2], maps[:, 1::2])
+    return np.asarray(join(rows[:, :, ::2], rows[:, :, 1::2]))
 
 
 def _runs(ordered: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.intp]]:
