@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
+from operator import attrgetter
 
-from evreel.core.backlog import Backlog
+import numpy as np
+
 from evreel.core.events import Events
 from evreel.core.recording import Batch, Keyframe, Recording
 from evreel.core.time import SECOND, TimeRange
@@ -16,6 +18,8 @@ MAX_SEGMENT_EVENTS = 24_000_000
 
 MARGIN_US = SECOND // 10
 """How far a segment sees beyond its ends, which is enough for exposures of twice this length."""
+
+_SMALL_ROOM = 2**21
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -54,29 +58,54 @@ def segments(recording: Recording) -> Iterator[Segment]:
 
 
 class _Pending:
-    """What has been received and is not yet in a segment."""
+    """What has been received and is not yet in a segment.
+
+    Events are gathered end to end, so that a segment is a view of them and never a second copy.
+    """
 
     def __init__(self, start_us: int, has_frames: bool) -> None:
         self.start_us = self.end_us = start_us
         self._has_frames = has_frames
-        self._held = Backlog()
+        self._keyframes: list[Keyframe] = []
+        self._room, self._first, self._stop = Events.empty(), 0, 0
+        """What is held lies from `_first` to `_stop` in `_room`. Nothing there is ever overwritten."""
 
     def add(self, batch: Batch) -> None:
         self.end_us = batch.period.end_us
-        self._held.add(batch.events, batch.keyframes)
+        self._keyframes += sorted(batch.keyframes, key=attrgetter("t_us"))
+        if self._stop + len(batch.events) > len(self._room):
+            self._move(len(batch.events))
+        self._append(batch.events)
 
     def next_cut(self) -> int:
         """Where the current segment ends, unless a keyframe that has yet to arrive ends it sooner."""
-        held = self._held
+        times = self._room.t[self._first : self._stop]
         cuts = [latest_cut(self.start_us, self._has_frames)]
-        cuts += islice((frame.t_us for frame in held.keyframes if frame.t_us > self.start_us), 1)
-        if (overflow := held.count_before(self.start_us) + MAX_SEGMENT_EVENTS) < held.event_count:
-            cuts.append(max(held.time_of(overflow), self.start_us + 1))
+        cuts += islice((frame.t_us for frame in self._keyframes if frame.t_us > self.start_us), 1)
+        if (overflow := times.searchsorted(self.start_us) + MAX_SEGMENT_EVENTS) < len(times):
+            cuts.append(max(int(times[overflow]), self.start_us + 1))
         return min(cuts)
 
     def cut(self, end_us: int) -> Segment:
         period, self.start_us = TimeRange(self.start_us, end_us), end_us
-        reach = self._held.read(TimeRange(period.start_us - MARGIN_US, end_us + MARGIN_US))
-        self._held.forget_before(end_us - MARGIN_US)
-        ends = {keyframe.t_us: keyframe for keyframe in reach.keyframes}
-        return Segment(period, reach.events, ends.get(period.start_us), ends.get(end_us))
+        held, ends = self._room[self._first : self._stop], {each.t_us: each for each in self._keyframes}
+        self._keyframes = [each for each in self._keyframes if each.t_us >= end_us]
+        self._first += int(held.t.searchsorted(end_us - MARGIN_US))
+        if self._first > self._stop - self._first:  # so that the room is freed with the segments in it
+            self._move(0)
+        context = held.during(TimeRange(period.start_us - MARGIN_US, end_us + MARGIN_US))
+        return Segment(period, context, ends.get(period.start_us), ends.get(end_us))
+
+    def _move(self, more: int) -> None:
+        held = self._room[self._first : self._stop]
+        size = 2 * (len(held) + more)
+        if size > _SMALL_ROOM:  # Room costs no memory until it is used, and a later move would.
+            size = max(size, MAX_SEGMENT_EVENTS)
+        self._room = Events(*(np.empty(size, getattr(held, column).dtype) for column in "txyp"))
+        self._first = self._stop = 0
+        self._append(held)
+
+    def _append(self, events: Events) -> None:
+        for column in "txyp":
+            getattr(self._room, column)[self._stop : self._stop + len(events)] = getattr(events, column)
+        self._stop += len(events)

@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, groupby
+from math import inf
+from operator import attrgetter
 
 import numpy as np
 
@@ -35,17 +37,16 @@ def holding(
     The frames of a still stretch share one read-only image: the `view` of a keyframe or, if the camera takes
     none, what `draw` makes of the first of them.
     """
-    if recording.has_frames:
-        judged = _with_keyframes(requests, recording)
-    else:
-        judged = _blind(requests, recording, warm_up_us)
+    # These maps keep no segment while the next is read, as a loop's variable would.
+    judged = map(_Judge(recording, warm_up_us), requests)
     warm_up: deque[Request] = deque()
-    for (is_still, keyframe), stretch in groupby(judged, lambda each: (each.is_still, each.keyframe)):
+    for (is_still, keyframe), group in groupby(judged, attrgetter("is_still", "keyframe")):
+        stretch = map(attrgetter("request"), group)
         if not is_still:
-            yield from draw(chain(_drained(warm_up), (each.request for each in stretch)))
+            yield from draw(chain(_drained(warm_up), stretch))
             continue
         held = None
-        for request in (each.request for each in stretch):
+        for request in stretch:
             if len(request.times):
                 held = held or _held(request, draw, keyframe and view(keyframe.image))
                 yield from (Frame(t_us, held.image, held.doubt) for t_us in request.times.tolist())
@@ -54,37 +55,35 @@ def holding(
                 warm_up.popleft()
 
 
-def _with_keyframes(requests: Iterable[Request], recording: Recording) -> Iterator[_Judged]:
-    """Each keyframe is compared with the one that is shown, so that no slow change can build up unseen."""
-    shown: Keyframe | None = None
-    for request in requests:
-        segment = request.segment
-        if shown and not segment.first:  # the keyframe is overdue, but nothing has happened since the last
-            segment = replace(segment, first=replace(shown, t_us=segment.period.start_us))
-        shown = _showing(segment, shown) if _is_quiet(segment, recording) else None
-        yield _Judged(replace(request, segment=segment), bool(shown), shown)
+class _Judge:
+    """Says of each segment in turn whether it is still."""
+
+    def __init__(self, recording: Recording, memory_us: int) -> None:
+        self._sensor, self._has_frames, self._memory_us = recording.sensor, recording.has_frames, memory_us
+        self._shown: Keyframe | None = None
+        self._settled_us: float = -inf
+
+    def __call__(self, request: Request) -> _Judged:
+        segment, period = request.segment, request.segment.period
+        is_quiet = is_only_noise(segment.events, self._sensor, period)
+        if not self._has_frames:  # The picture goes on changing until the engine has forgotten the motion.
+            self._settled_us = self._settled_us if is_quiet else period.end_us + self._memory_us
+            return _Judged(request, period.start_us >= self._settled_us)
+        if self._shown and not segment.first:  # It is overdue, but nothing has happened since the last.
+            segment = replace(segment, first=replace(self._shown, t_us=period.start_us))
+        self._shown = _showing(segment, self._shown) if is_quiet else None
+        return _Judged(replace(request, segment=segment), bool(self._shown), self._shown)
 
 
 def _showing(segment: Segment, shown: Keyframe | None) -> Keyframe | None:
-    """Return a keyframe that is true of the whole segment, and if possible the one that is shown already."""
+    """Return a keyframe that is true of the whole segment, and if possible the one that is shown already.
+
+    That one is what the newest is compared with, so no slow change can build up unseen.
+    """
     first, last = segment.first, segment.last
     if not (first and last):
         return shown or first or last
     return next((each for each in (shown, first) if each and differ_by_noise(each.image, last.image)), None)
-
-
-def _blind(requests: Iterable[Request], recording: Recording, memory_us: int) -> Iterator[_Judged]:
-    """With no keyframe, the picture goes on changing until the engine has forgotten the last motion."""
-    settled_us = None
-    for request in requests:
-        period = request.segment.period
-        if not (is_quiet := _is_quiet(request.segment, recording)):
-            settled_us = period.end_us + memory_us
-        yield _Judged(request, is_quiet and (settled_us is None or period.start_us >= settled_us))
-
-
-def _is_quiet(segment: Segment, recording: Recording) -> bool:
-    return is_only_noise(segment.events, recording.sensor, segment.period)
 
 
 def _held(request: Request, draw: Draw, image: Image | None) -> Frame:

@@ -14,9 +14,10 @@ def at_rate(
 ) -> Iterator[Request]:
     """Frames at a steady rate. Segments before `within` are warm-up, and those after it are not read."""
     for segment in segments:
-        wanted = segment.period.overlap(within or segment.period) or TimeRange(0, 0)
-        yield Request(segment, frame_times(wanted, fps), fps)
-        if within and segment.period.end_us >= within.end_us:
+        period = segment.period
+        yield Request(segment, frame_times(period.overlap(within or period) or TimeRange(0, 0), fps), fps)
+        del segment  # a busy one takes hundreds of megabytes, and so will the next
+        if within and period.end_us >= within.end_us:
             return
 
 

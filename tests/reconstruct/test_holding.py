@@ -1,5 +1,6 @@
 """A still scene costs one picture, and whatever is real still reaches the engine."""
 
+import weakref
 from dataclasses import replace
 from fractions import Fraction
 
@@ -7,8 +8,9 @@ import numpy as np
 import pytest
 
 import evreel
+from evreel.capture.sources.source import part_of
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, Keyframe
+from evreel.core.recording import Batch, BatchRecording, Keyframe
 from evreel.core.time import SECOND, TimeRange, frame_times
 from evreel.reconstruct.engine import Engine, Frame
 from evreel.reconstruct.rendering import render
@@ -174,6 +176,24 @@ def test_from_events_alone_one_frame_is_held_once_the_engine_has_forgotten_the_m
     images, engine = rendered(scene(10, [3]))
     assert engine.calls == [{0: 1}, {1: 0, 2: 0, 3: 30, 4: 30, 5: 30}, {6: 1}]
     assert images[-1] is images[180]
+
+
+def test_no_segment_is_kept_while_the_next_is_read():
+    class Forgetful(Engine):
+        def render(self, stream, requests):
+            for request in requests:
+                seen.append(weakref.ref(request.segment.context.t.base))
+                yield from (Frame(t_us, keyframe()) for t_us in request.times[:1].tolist())
+                del request
+
+    def batches():
+        for batch in scene(4, range(4)).batches:
+            for tenth in range(0, SECOND, SECOND // 10):
+                assert not any(events() is not None for events in seen)
+                yield part_of(batch, TimeRange.around(batch.period.start_us + tenth + 50_000, 100_000))
+
+    seen = []
+    assert len(list(render(Forgetful(), BatchRecording(SENSOR, batches, False), FPS))) == 4
 
 
 def test_an_engine_may_ask_for_every_frame():
