@@ -18,12 +18,10 @@ if TYPE_CHECKING:
     from evreel.core.time import TimeRange
     from evreel.footage.episodes import ListedEpisode
     from evreel.footage.service import Exported
-    from evreel.formats.arrays.memory import ArrayRecording
     from evreel.reconstruct.engine import Engine, EngineOptions, Frame, Request, Stream
     from evreel.store.model import Gap, Span
 
 __all__ = [
-    "ArrayRecording",
     "Engine",
     "EngineOptions",
     "Events",
@@ -54,7 +52,8 @@ def __dir__() -> list[str]:
 if not TYPE_CHECKING:  # A type checker that saw this would accept any name.
 
     def __getattr__(name: str) -> Any:
-        """Every command imports this package, so the API loads only when it is used."""
+        """Load a name when it is first used, since every command imports this package."""
         if name not in __all__:
             raise AttributeError(f"module 'evreel' has no attribute {name!r}")
-        return getattr(import_module("evreel.api"), name)
+        homes = map(import_module, ("evreel.api", "evreel.core.recording", "evreel.reconstruct.engine"))
+        return next(getattr(home, name) for home in homes if hasattr(home, name))

@@ -1,5 +1,7 @@
 """What `import evreel` offers: Python's types, turned into the service's. docs/python.md has examples."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,11 +11,8 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from numpy.typing import ArrayLike
-
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError as EvreelError
-from evreel.core.events import Events
-from evreel.core.recording import Keyframe
 from evreel.core.time import TimeRange
 from evreel.core.units import parse_duration
 from evreel.footage import times
@@ -21,18 +20,18 @@ from evreel.footage.episodes import ListedEpisode
 from evreel.footage.local import LocalFootage
 from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
+from evreel.footage.output import spare_inputs
 from evreel.footage.service import Exported, FootageService
-from evreel.footage.time_list import choose
-from evreel.formats.arrays.memory import ArrayRecording
-from evreel.formats.options import NO_FRAMES, ReadOptions
-from evreel.reconstruct.engine import Engine, EngineOptions, Frame
-from evreel.reconstruct.engine import Request as Request
-from evreel.reconstruct.engine import Stream as Stream
-from evreel.reconstruct.outside import Checked
 from evreel.store.model import Gap, RunSummary, Span
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # a listing loads no numpy
+    from numpy.typing import ArrayLike
+
     from evreel.capture.sources.source import Source
+    from evreel.core.events import Events
+    from evreel.core.recording import Keyframe
+    from evreel.formats.arrays.memory import ArrayRecording
+    from evreel.reconstruct.engine import Engine, Frame
 
 Time = str | int | float | datetime
 """Text as on the command line, a time that evreel gave, any other Unix time, or a datetime."""
@@ -47,7 +46,7 @@ Zone = str | tzinfo | None
 FileName = str | os.PathLike[str]
 
 
-def open(path: FileName, tz: Zone = None, *, token: str | None = None) -> "Footage":
+def open(path: FileName, tz: Zone = None, *, token: str | None = None) -> Footage:
     """Open a data folder for reading, or a server by its http:// or https:// address.
 
     `tz` is the zone of times that name none; the default is local. `token` defaults to EVREEL_TOKEN.
@@ -95,7 +94,7 @@ class Footage:
         """List every run that is stored in the range, even one that another hides."""
         return self._service.runs(camera, self._range(camera, start, end, last))
 
-    def of_run(self, run: str) -> "Footage":
+    def of_run(self, run: str) -> Footage:
         """Return the footage of one run alone, by its id or the start of that."""
         return Footage(self._service.of_run(run), self._zone)
 
@@ -149,9 +148,8 @@ class Footage:
     ) -> Iterator[Frame]:
         """Yield the frames in the range. `fps`, `engine` or `exposure` has them made from the originals."""
         options = _options(fps, engine, exposure, self._zone)
-        return map(
-            Frame.writable, self._service.frames(camera, self._range(camera, start, end, last), options)
-        )
+        frames = self._service.frames(camera, self._range(camera, start, end, last), options)
+        return (frame.writable() for frame in frames)
 
     def still(
         self,
@@ -248,6 +246,9 @@ def recording(
     Give `t`, `x`, `y` and `p`, or else `events`: a structured array, as dv-processing, tonic and faery have,
     or N × 4 numbers. Integer times are microseconds. `size` is (width, height). `frames` are grey or RGB.
     """
+    from evreel.formats.arrays.memory import ArrayRecording
+    from evreel.formats.options import ReadOptions
+
     if (frames is None) != (frame_times is None):
         raise EvreelError("Give both `frames` and `frame_times`, or neither.")
     given = {"events": events, "t": t, "x": x, "y": y, "p": p, "frames": frames, "frame_times": frame_times}
@@ -270,10 +271,12 @@ def reconstruct_frames(
 ) -> Iterator[Frame]:
     """Yield the frames of a recording, with no server: `fps` a second, or one for each time in `at`."""
     from evreel.footage import reconstruction
+    from evreel.footage.time_list import choose
 
     opened, options = _open(source, keyframe_every, reading, tz), _options(fps, engine, exposure, _zone(tz))
     chosen = choose(opened.period, _any_time(start), _any_time(end), _lines(at), options.zone)
-    return map(Frame.writable, reconstruction.reconstruct_frames(opened, options, chosen, _loaded(engine)))
+    frames = reconstruction.reconstruct_frames(opened, options, chosen, _loaded(engine))
+    return (frame.writable() for frame in frames)
 
 
 def reconstruct_file(
@@ -295,14 +298,11 @@ def reconstruct_file(
 ) -> int:
     """Write a recording as an .mp4 or a folder of PNGs, as `evreel reconstruct` does. Counts the frames."""
     from evreel.footage import reconstruction
+    from evreel.footage.time_list import choose
 
-    reconstruction.spare_inputs(
-        os.fspath(out), os.fspath(source) if isinstance(source, str | os.PathLike) else None
-    )
-    opened, options = (
-        _open(source, keyframe_every, reading, tz),
-        _options(fps, engine, exposure, _zone(tz), slow, clock, doubt),
-    )
+    spare_inputs(os.fspath(out), os.fspath(source) if isinstance(source, str | os.PathLike) else None)
+    opened = _open(source, keyframe_every, reading, tz)
+    options = _options(fps, engine, exposure, _zone(tz), slow, clock, doubt)
     chosen = choose(opened.period, _any_time(start), _any_time(end), _lines(at), options.zone)
     return reconstruction.reconstruct_to(
         os.fspath(out), opened, options, chosen, engine=_loaded(engine)
@@ -321,9 +321,11 @@ def to_datetime(t_us: int, tz: Zone = None) -> datetime:
 
 def _open(
     source: FileName | ArrayRecording, keyframe_every: Duration | None, reading: ReadArguments, tz: Zone
-) -> "Source":
-    from evreel.capture.sources.file import FileSource  # slow to import
+) -> Source:
+    from evreel.capture.sources.file import FileSource
     from evreel.capture.sources.opening import open_source
+    from evreel.formats.arrays.memory import ArrayRecording
+    from evreel.formats.options import NO_FRAMES, ReadOptions
 
     if unknown := reading.keys() - ReadArguments.__annotations__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
@@ -354,6 +356,9 @@ def _size(size: Iterable[int] | str | None) -> str | None:
 
 
 def _loaded(engine: EngineChoice | Engine | None) -> Engine | None:
+    from evreel.reconstruct.engine import Engine
+    from evreel.reconstruct.outside import Checked
+
     return Checked(engine) if isinstance(engine, Engine) else None
 
 
@@ -366,9 +371,9 @@ def _options(
     clock: bool = False,
     doubt: bool = False,
 ) -> RenderOptions:
-    if isinstance(engine, Engine):
+    if engine and not isinstance(engine, str | EngineOptions):
         engine = type(engine).__name__
-    chosen = engine if isinstance(engine, EngineOptions) else EngineOptions(engine or "")
+    chosen = engine if isinstance(engine, EngineOptions) else EngineOptions(str(engine or ""))
     return RenderOptions.parse(
         None if fps is None else str(fps), chosen, _duration(exposure), str(slow), clock, zone, doubt
     )

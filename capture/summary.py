@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from evreel.capture.daemon import Totals
 from evreel.capture.encoder import CaptureOptions
 from evreel.capture.sources.source import Source
-from evreel.core.units import format_bytes, format_duration
+from evreel.core.units import format_bytes, format_duration, quantity
 
 
 def summarise(totals: Totals, source: Source, options: CaptureOptions) -> Iterator[str]:
     yield (
-        f"Captured {totals.events:,} events and {totals.keyframes:,} keyframes "
+        f"Captured {quantity(totals.events, 'event')} and {quantity(totals.keyframes, 'keyframe')} "
         f"in {format_bytes(totals.size_bytes)}; "
         f"{totals.invalid_events:,} invalid, {totals.dropped_events:,} dropped"
     )

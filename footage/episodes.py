@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from evreel.core.time import TimeRange
-from evreel.footage.listing import Listed, NoFootageError, TooLargeError, camera_names, listed_fields
+from evreel.footage.listing import Listed, NoFootageError, TooLargeError, camera_names
 from evreel.footage.times import Zone
 from evreel.store.archive import Archive
 from evreel.store.episodes import MAX_EPISODE_US, Episode, episodes_in, first_start_us
@@ -32,8 +32,9 @@ class ListedEpisode(Listed):
 
 def listed(camera: str, episode: Episode, zone: Zone) -> ListedEpisode:
     whole = episode.whole
-    own = episode.id, episode.ongoing, whole.best_us, whole.strength, whole.region or _EVERYWHERE, whole.zones
-    return ListedEpisode(*listed_fields(camera, whole.period, zone), *own)
+    own = {"id": episode.id, "ongoing": episode.ongoing, "region": whole.region or _EVERYWHERE}
+    best = {"best_us": whole.best_us, "strength": whole.strength, "zones": whole.zones}
+    return ListedEpisode.of(camera, whole.period, zone, **own, **best)
 
 
 def list_episodes(

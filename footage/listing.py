@@ -1,6 +1,7 @@
 """Answers to "what is there in this range?", in the forms that people and programs get."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 from unicodedata import normalize
 
 from evreel.core.errors import EvreelError
@@ -36,6 +37,14 @@ class Listed:
     end_us: int
     duration_s: float
 
+    @classmethod
+    def of(cls, camera: str, period: TimeRange, zone: Zone, **own: Any) -> Self:
+        start_us, end_us = period.start_us, period.end_us
+        texts = {"start": iso_time(start_us, zone), "end": iso_time(end_us, zone)}
+        return cls(
+            camera, start_us=start_us, end_us=end_us, duration_s=period.duration_us / SECOND, **texts, **own
+        )
+
 
 @dataclass(frozen=True)
 class ListedSpan(Listed):
@@ -51,8 +60,8 @@ class ListedSpan(Listed):
 
 
 @dataclass(frozen=True)
-class ListedGap(Listed):
-    reason: str
+class ListedGap(Listed, Gap):
+    """A gap, with its times also as text."""
 
 
 @dataclass(frozen=True)
@@ -86,42 +95,21 @@ def answer(
 
 
 def list_spans(archive: Archive, camera: str | None, period: TimeRange, zone: Zone) -> list[ListedSpan]:
-    spans = archive.spans(camera, period)
-    return [
-        ListedSpan(
-            *listed_fields(span.camera, span.period, zone), span.overlapping, span.doubtful_clock, span.thrift
-        )
-        for span in spans
-    ]
+    return [ListedSpan.of(zone=zone, **vars(span)) for span in archive.spans(camera, period)]
 
 
 def list_gaps(archive: Archive, camera: str | None, period: TimeRange, zone: Zone) -> list[ListedGap]:
-    return [
-        ListedGap(*listed_fields(gap.camera, gap.period, zone), gap.reason)
-        for gap in archive.gaps(camera, period)
-    ]
+    return [ListedGap.of(it.camera, it.period, zone, reason=it.reason) for it in archive.gaps(camera, period)]
 
 
 def list_motion(
     archive: Archive, camera: str | None, period: TimeRange, zone: Zone, region: MotionRegion
 ) -> list[Listed]:
     return [
-        Listed(*listed_fields(name, episode, zone))
+        Listed.of(name, episode, zone)
         for name in camera_names(archive, camera)
         for episode in episodes(archive, name, period, region)
     ]
-
-
-def listed_fields(camera: str, period: TimeRange, zone: Zone) -> tuple[str, str, str, int, int, float]:
-    start_us, end_us = period.start_us, period.end_us
-    return (
-        camera,
-        iso_time(start_us, zone),
-        iso_time(end_us, zone),
-        start_us,
-        end_us,
-        period.duration_us / SECOND,
-    )
 
 
 def is_queued(archive: Archive, camera: str | None, period: TimeRange) -> bool:

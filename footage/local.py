@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from evreel.core.progress import Progress
 from evreel.core.time import TimeRange
 from evreel.footage.episodes import ListedEpisode, list_episodes
-from evreel.footage.listing import Listing, answer, any_camera, camera_names, one_camera
+from evreel.footage.listing import Listing, answer, any_camera, one_camera
 from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
@@ -33,7 +33,7 @@ class LocalFootage(FootageService):
         self.archive = Archive(path)
 
     def cameras(self) -> list[str]:
-        return camera_names(self.archive, None)
+        return self.archive.camera_names()
 
     def status(self) -> "Status":
         return self.archive.status()

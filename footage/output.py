@@ -1,7 +1,7 @@
 """What OUT names, and what is written in it about where its frames came from."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -19,6 +19,8 @@ class Kind(Enum):
 
 
 STILLS = Kind.PNG, Kind.JPEG
+
+NAME = "{name}"
 
 _MADE_BY = "Made by evreel"
 
@@ -53,6 +55,21 @@ class Output:
             raise EvreelError(
                 f"{self.path} is a file from elsewhere, and would be lost. Choose another name, or remove it."
             )
+
+
+def outputs_for(out: str, names: Collection[str]) -> list[str]:
+    """Return what to write for each name: `out` with it in place of {name}, or else an MP4 in that folder.
+
+    One recording alone is written to `out` itself.
+    """
+    if NAME in out or len(names) == 1:
+        return [out.replace(NAME, name) for name in names]
+    if Output.named(out).kind is not Kind.PNGS:
+        raise EvreelError(
+            f"{len(names)} recordings cannot all be written to {out}. Name a folder, or a pattern such as "
+            f"'videos/{NAME}.mp4' or 'frames/{NAME}/'."
+        )
+    return [str(Path(out, f"{name}.mp4")) for name in names]
 
 
 def expanded(name: str | Path) -> Path:

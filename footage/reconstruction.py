@@ -17,7 +17,6 @@ from evreel.core.time import DEFAULT_FPS, SECOND, TimeRange, frame_times
 from evreel.footage.export.drawing import shown
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output, provenance
-from evreel.footage.output import spare_inputs as spare_inputs
 from evreel.formats.pngs import write_pngs
 from evreel.reconstruct.engine import Engine, EngineOptions, Frame, Stream
 from evreel.reconstruct.registry import load_engine

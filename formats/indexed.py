@@ -12,7 +12,6 @@ from evreel.core.errors import EvreelError
 from evreel.core.recording import Keyframe
 from evreel.core.time import SECOND, TimeRange, Times
 from evreel.formats.options import AS_STATED, ReadOptions
-from evreel.formats.pictures import Levels
 from evreel.formats.reader import Reader, reading
 
 _UNIT_RATIO = 500
@@ -26,7 +25,6 @@ class IndexedReader(Reader):
         super().__init__(path, options)
         self.frame_times: Times = np.zeros(0, np.int64)
         self._frame_numbers = np.zeros(0, np.intp)
-        self._levels = Levels()
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the file again."""

@@ -20,16 +20,17 @@ import numpy as np
 from evreel.core import ranges
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, Keyframe
+from evreel.core.recording import Batch, Keyframe, size_of
 from evreel.core.rig import FrameCamera
 from evreel.core.segment import MARGIN_US
 from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import TimeRange
+from evreel.core.units import quantity
 from evreel.formats.batches import MAX_SILENCE_US, merged, shifted, within_stretches
 from evreel.formats.inference.size import infer_size
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.order import Unsorted, frames_in_order, in_order
-from evreel.formats.pictures import fit_to_sensor
+from evreel.formats.pictures import Levels, fit_to_sensor
 from evreel.formats.seeking import last_places, place_before
 from evreel.formats.wrapping import first_wrap_us, frames_unwrapped, unwrapped
 
@@ -88,6 +89,7 @@ class Reader(ABC):
         self.invalid_count = 0
         """The events left out so far, in the latest playing, for an impossible time or place."""
         self._event_times: dict[int, float] = {}
+        self._levels = Levels()
 
     @abstractmethod
     def _events_from(self, place: int) -> Iterator[Events]:
@@ -267,9 +269,8 @@ class Reader(ABC):
         self.invalid_count = read_count - kept_count
         if self.invalid_count and not place:
             strays = self.invalid_count - outside_count
-            self.note(
-                f"Left out {outside_count:,} events outside the sensor and {strays:,} with stray times."
-            )
+            outside = quantity(outside_count, "event")
+            self.note(f"Left out {outside} outside the sensor and {strays:,} with stray times.")
 
     def _frames(self, place: int) -> Iterator[tuple[int, Keyframe]]:
         frames = frames_unwrapped(self._frames_from(place), self._event_time(0), lambda: self._wrap_us)
@@ -289,7 +290,7 @@ class Reader(ABC):
         return next((frame.t_us for frame in self._frames_from(place)), math.inf)
 
     def _fitted(self, frame: Keyframe) -> Keyframe:
-        size = Sensor(frame.image.shape[1], frame.image.shape[0])
+        size = size_of(frame.image)
         if size == (self.frame_camera.size if self.frame_camera else self.sensor):
             return frame
         if (

@@ -13,6 +13,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import SECOND
+from evreel.core.units import quantity
 from evreel.formats.indexed import IndexedReader
 from evreel.formats.inference.columns import ROLES, infer_order, named_order, role_of, signed
 from evreel.formats.inference.units import PER_SECOND, UNIT_NAMES, Column, FileClock, infer_unit
@@ -37,8 +38,8 @@ class TabularReader(IndexedReader):
             order = named_order(given)
             if len(order) < len(ROLES) or len(given) > len(sample):
                 raise EvreelError(
-                    f"{','.join(given)} does not name t, x, y and p among the {len(sample)} columns of "
-                    f"{self.path}.",
+                    f"{','.join(given)} does not name t, x, y and p among the "
+                    f"{quantity(len(sample), 'column')} of {self.path}.",
                     "Give them in order, with _ for one to skip, as in {columns:_,t,x,y,p}.",
                 )
         elif len(order := named_order(names)) < len(ROLES):

@@ -1,4 +1,4 @@
-"""Two ways to keep a GPU busy: compiling small kernels into larger ones, and replaying their launches."""
+"""Ways to speed a model up: compiling its kernels, replaying their launches, and folding constants."""
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
@@ -85,3 +85,16 @@ class GraphedStep:
             return [each.clone() for each in outputs]
 
         return replay
+
+
+class Constant(nn.Module):
+    """Takes the place of a layer whose input never changes, and gives its result."""
+
+    value: Tensor
+
+    def __init__(self, value: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("value", value.detach())
+
+    def forward(self, *args: object, **kwargs: object) -> Tensor:
+        return self.value

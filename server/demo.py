@@ -12,6 +12,7 @@ from threading import Thread
 import evreel.footage.export.exporter  # noqa: F401 (so that a missing extra is reported before anything starts)
 from evreel.core.errors import EvreelError
 from evreel.core.replace import scratch_in
+from evreel.core.time import TimeRange
 from evreel.footage.local import LocalFootage
 from evreel.footage.options import RenderOptions
 from evreel.server.subprocesses import ServerSubprocess, Subprocess
@@ -92,8 +93,8 @@ def _make_video(server: Subprocess, data: Path, camera: str) -> Path:
     if not (recordings := archive.recordings(camera)):
         raise EvreelError(f"Nothing was recorded. See {data / 'capture.log'}.")
     newest = max(recordings, key=lambda recording: recording.run.id)
-    for failure in archive.failures(1):
-        if failure.camera == camera and failure.period.overlap(newest.period):
+    for failure in archive.status().failures:
+        if failure.camera == camera and newest.period.overlap(TimeRange(failure.start_us, failure.end_us)):
             raise EvreelError(f"Rendering failed: {failure.error}")
     video = (data / "demo.mp4").absolute()
     footage.export(camera, newest.period, video, RenderOptions())

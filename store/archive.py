@@ -20,11 +20,10 @@ from evreel.store.index.cameras import camera_id_of, names_of_cameras, run_named
 from evreel.store.index.gaps import gaps_in, known_time
 from evreel.store.index.overlaps import Stack, overlaps_in, shown_parts
 from evreel.store.index.ranges import clips_in, extent_of, newest_us, ranges_in, runs_in
-from evreel.store.index.reading import IndexReader, counter, failures_of, queue_of
+from evreel.store.index.reading import IndexReader, counter, queue_of
 from evreel.store.model import (
     Camera,
     Clip,
-    Failure,
     Gap,
     QueueStatus,
     RunSummary,
@@ -54,16 +53,16 @@ class _Scope(NamedTuple):
 class Archive(IndexReader):
     """A data folder, for reading. It holds nothing open, so it can be kept, and shared between threads.
 
-    With `run`, a run's id or the start of it, clips, spans, gaps and recordings are those of that run alone.
     Raises EvreelError if the folder cannot be read, or when asked about a camera that it does not hold.
     """
 
-    def __init__(self, path: Path, run: str | None = None) -> None:
+    def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.run = run
+        self.run: str | None = None
         self._marks_overlaps = self.folder.check_format() > 1
 
     def of_run(self, run: str | None) -> Self:
+        """Return the archive with only one run's footage, by its id or the start of that. None is for all."""
         (alone := copy(self)).run = run
         return alone
 
@@ -154,11 +153,6 @@ class Archive(IndexReader):
     def refused_messages(self) -> int:
         with self.snapshot() as db:
             return counter(db, "refused_messages")
-
-    def failures(self, limit: int) -> list[Failure]:
-        """Return the newest jobs that have failed."""
-        with self.snapshot() as db:
-            return failures_of(db, limit)
 
     def _scopes(self, db: sqlite3.Connection, camera: str | None) -> list[_Scope]:
         if self.run is None:

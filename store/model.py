@@ -148,7 +148,7 @@ class Thrifty:
     bin_us: int
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Span:
     """Clips that touch. `overlapping` says that some of it hides another run of the same camera.
 
@@ -190,7 +190,8 @@ class Failure:
     """A clip that could not be rendered."""
 
     camera: str
-    period: TimeRange
+    start_us: int
+    end_us: int
     error: str
 
 

@@ -19,7 +19,7 @@ from evreel.store.files.space import room_bytes
 from evreel.store.index.overlaps import Stack
 from evreel.store.index.ranges import extent_of
 from evreel.store.index.reading import counter, failures_of, queue_of
-from evreel.store.model import DAY_US, IS_FAILED, UNPLANNED_OF_RERENDER, QueueStatus
+from evreel.store.model import DAY_US, IS_FAILED, UNPLANNED_OF_RERENDER, Failure, QueueStatus
 from evreel.transport.greeting import Uplink
 
 SILENCE_US = 30 * SECOND
@@ -172,14 +172,6 @@ class ServerStatus:
 
 
 @dataclass(frozen=True, slots=True)
-class FailureStatus:
-    camera: str
-    start_us: int
-    end_us: int
-    error: str
-
-
-@dataclass(frozen=True, slots=True)
 class RerenderStatus:
     id: int
     camera: str
@@ -203,7 +195,7 @@ class Status:
     queue: QueueStatus
     disk: DiskStatus
     server: ServerStatus
-    failures: list[FailureStatus]
+    failures: list[Failure]
     rerenders: list[RerenderStatus]
     protected: list[Protection]
     refused_messages: int
@@ -234,10 +226,7 @@ def read_status(db: sqlite3.Connection, folder: Folder, overlaps: dict[str, list
         queue=queue_of(db),
         disk=disk,
         server=ServerStatus(running, sum(engine.workers for engine in engines), problem, engines),
-        failures=[
-            FailureStatus(failure.camera, **asdict(failure.period), error=failure.error)
-            for failure in failures_of(db, _FAILURES_SHOWN)
-        ],
+        failures=failures_of(db, _FAILURES_SHOWN),
         rerenders=unfinished_rerenders(db),
         protected=protected,
         refused_messages=counter(db, "refused_messages"),

@@ -26,9 +26,9 @@ from evreel.capture.sources.source import Source
 from evreel.core.colour import luma
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
-from evreel.core.recording import Batch, Image
+from evreel.core.recording import Batch, Image, size_of
 from evreel.core.segment import MARGIN_US
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import DEFAULT_FPS, SECOND, TimeRange
 from evreel.formats.video import frame_extent, read_video
 
 _LARGEST_SENSOR = Sensor(1280, 720)
@@ -176,7 +176,7 @@ class VideoSource(Filmed):
         opening = [image for _, image in islice(read_video(path), 2)]
         if len(opening) < 2 or not length_us:
             raise EvreelError(f"{path} has no motion to simulate: it needs at least two timed frames.")
-        size = Sensor(opening[0].shape[1], opening[0].shape[0])
+        size = size_of(opening[0])
         super().__init__(simulation or Simulation(), size, count, length_us, keyframe_every_us, duration_us)
         self._path, self.size_bytes = path, path.stat().st_size
 
@@ -195,7 +195,7 @@ class BuiltinSource(Filmed):
     def __init__(
         self, keyframe_every_us: Spacing | None, duration_us: int | None, simulation: Simulation
     ) -> None:
-        simulation = replace(simulation, fps=simulation.fps or Fraction(30))
+        simulation = replace(simulation, fps=simulation.fps or DEFAULT_FPS)
         super().__init__(simulation, SENSOR, 0, duration_us or RECORDED_DURATION_US, keyframe_every_us, None)
 
     def _scene(self, framed: _Framing) -> Scene:

@@ -17,7 +17,6 @@ from evreel.core.events import Events
 from evreel.core.recording import Keyframe, size_of
 from evreel.formats.aedat.chips import chip_size
 from evreel.formats.options import AS_STATED, ReadOptions
-from evreel.formats.pictures import Levels
 from evreel.formats.reader import Reader, in_groups
 from evreel.formats.records import read_header
 
@@ -48,7 +47,6 @@ class Aedat3Reader(Reader):
     def __init__(self, path: Path, options: ReadOptions = AS_STATED) -> None:
         super().__init__(path, options)
         header, start = read_header(path, b"#")
-        self._levels = Levels()
         self._positions = self._index(start)
         models = {int(id): name for id, name in re.findall(r"^#-?Source (\d+): *(\S+)", header, re.MULTILINE)}
         sources = {f"{models.get(id, 'source')} {id}": id for kind, id in self._positions if kind == _EVENTS}

@@ -24,7 +24,7 @@ from evreel.formats.aedat4.layout import (
 )
 from evreel.formats.ahead import mapped_ahead
 from evreel.formats.options import AS_STATED, ReadOptions
-from evreel.formats.pictures import Levels, swap_red_and_blue
+from evreel.formats.pictures import swap_red_and_blue
 from evreel.formats.reader import Reader, in_groups
 
 _COMPRESSED_EVENT_BYTES = 6
@@ -37,7 +37,6 @@ class Aedat4Reader(Reader):
     def __init__(self, path: Path, options: ReadOptions = AS_STATED) -> None:
         super().__init__(path, options)
         self._file = Container(path, self.note)
-        self._levels = Levels()
         self._streams = self._streams_of_one_camera()
         filled = [s for s in self._streams if s.kind in (EVENTS, FRAMES) and any(self._file.packets(s))]
         self._event_stream = next((s for s in filled if s.kind == EVENTS), None)

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import size_of
+from evreel.core.units import quantity
 from evreel.formats.arrays.tables import Array, Table, find_tables
 from evreel.formats.indexed import aligned
 from evreel.formats.inference.size import size_in
@@ -106,7 +107,8 @@ class ArraysReader(TabularReader):
             return stamps
         if len(stamps) < count or event_indices is None or event_indices.shape[0] != count:
             raise EvreelError(
-                f"{self.path} has {len(stamps)} times for {count} frames.", "Give one for each."
+                f"{self.path} has {quantity(len(stamps), 'time')} for {quantity(count, 'frame')}.",
+                "Give one for each.",
             )
         rows = np.ravel(event_indices[...]).clip(0, self._table.length - 1).tolist()
         estimates = np.concatenate([self._table.read(slice(row, row + 1))[self._order[0]] for row in rows])

@@ -12,6 +12,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.recording import size_of
 from evreel.core.time import Times
+from evreel.core.units import quantity
 from evreel.formats.arrays.numpy_files import StoredArray
 from evreel.formats.indexed import IndexedReader, aligned
 from evreel.formats.inference.units import Column, FileClock
@@ -85,7 +86,8 @@ class ErgbReader(IndexedReader):
             return estimates
         stamps, positions = FileClock().microseconds(_read_stamps(path)), numbers - numbers[0]
         if len(stamps) < len(numbers):
-            raise EvreelError(f"{path} has {len(stamps)} times for {len(numbers)} frames.", "Copy it again.")
+            counts = f"{quantity(len(stamps), 'time')} for {quantity(len(numbers), 'frame')}"
+            raise EvreelError(f"{path} has {counts}.", "Copy it again.")
         return aligned(
             stamps, positions if positions[-1] < len(stamps) else np.arange(len(numbers)), estimates
         )

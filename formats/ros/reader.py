@@ -15,7 +15,6 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.recording import Keyframe, size_of
 from evreel.formats.options import AS_STATED, ReadOptions
-from evreel.formats.pictures import Levels
 from evreel.formats.reader import Reader, in_groups
 from evreel.formats.ros.messages import EventPacket, Message, PacketDecoder, events_in_array, image_in
 
@@ -32,7 +31,6 @@ class RosReader(Reader):
 
     def __init__(self, path: Path, options: ReadOptions = AS_STATED) -> None:
         super().__init__(path, options)
-        self._levels = Levels()
         self._bag = _bag_at(path)
         self._is_ros2 = isinstance(self._bag, rosbag2.Reader)
         with self._bag_errors():

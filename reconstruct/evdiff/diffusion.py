@@ -9,6 +9,7 @@ from torch.nn import functional
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
+from evreel.reconstruct.acceleration import Constant
 from evreel.reconstruct.evdiff import lora
 from evreel.reconstruct.evdiff.checkpoint import Prompt
 from evreel.reconstruct.evdiff.encoder import LATENT_CHANNELS
@@ -79,18 +80,7 @@ class OneStepDiffusion(nn.Module):
         for name in list(lora.adapted_layers(self.transformer)):
             layer = self.transformer.get_submodule(name).to(device, torch.float32)
             layer.weight += lora.update(factors, name, layer.weight)
-            layer = _Constant(layer(condition)) if name.endswith(".linear") else layer
+            layer = Constant(layer(condition)) if name.endswith(".linear") else layer
             self.transformer.set_submodule(name, layer.to(dtype))
         self.vae.encoder = None
         self.to(device, dtype)
-
-
-class _Constant(nn.Module):
-    value: Tensor
-
-    def __init__(self, value: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("value", value)
-
-    def forward(self, _: Tensor) -> Tensor:
-        return self.value

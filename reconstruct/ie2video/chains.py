@@ -12,7 +12,7 @@ import numpy as np
 from evreel.core.colour import as_rgb
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Image
+from evreel.core.recording import Image, size_of
 from evreel.core.segment import Segment
 from evreel.core.time import MILLISECOND, SECOND, TimeRange, Times
 from evreel.reconstruct.engine import Engine, Frame, Request, Stream
@@ -36,7 +36,7 @@ class Chain:
 
     @property
     def sensor(self) -> Sensor:
-        return Sensor(width=self.first.shape[1], height=self.first.shape[0])
+        return size_of(self.first)
 
     @property
     def intervals(self) -> list[TimeRange]:

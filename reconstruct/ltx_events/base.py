@@ -11,6 +11,7 @@ from safetensors import safe_open
 from torch import Tensor, nn
 
 from evreel.core.errors import EvreelError
+from evreel.reconstruct.acceleration import Constant
 
 _FRAME_RATE = 25
 """What the model is told, whatever the true rate: it is the events that say how far things move."""
@@ -102,7 +103,7 @@ class Base(nn.Module):
         """Attention to one fixed token has one fixed result. Storing it saves a seventh of every step."""
         text = self.transformer.caption_projection(self.no_text())
         for attended in [module for module in self.transformer.modules() if hasattr(module, "attn2")]:
-            attended.attn2 = _Constant(attended.attn2(text, text))
+            attended.attn2 = Constant(attended.attn2(text, text))
 
     def _statistics(self) -> tuple[Tensor, Tensor]:
         mean, deviation = self.vae.latents_mean, self.vae.latents_std / self.vae.config.scaling_factor
@@ -118,14 +119,3 @@ def digest(folder: Path) -> str:
                 if name in file.keys() and "fp16" not in path.name:  # noqa: SIM118
                     hashed.update(file.get_tensor(name).bfloat16().view(torch.uint8).numpy().tobytes())
     return hashed.hexdigest()[:12]
-
-
-class _Constant(nn.Module):
-    value: Tensor
-
-    def __init__(self, value: Tensor) -> None:
-        super().__init__()
-        self.register_buffer("value", value.detach())
-
-    def forward(self, *args: object, **kwargs: object) -> Tensor:
-        return self.value

@@ -10,7 +10,7 @@ from typing import Any
 
 from evreel.core.engine_options import EngineOptions
 from evreel.core.time import SECOND
-from evreel.core.units import format_duration
+from evreel.core.units import format_duration, quantity
 from evreel.footage.times import format_range
 from evreel.server.render.job import LoadError, Order, Rendered
 from evreel.server.render.worker import NotBegunError, Worker
@@ -147,7 +147,7 @@ class WorkerGroup:
                 logger.warning("Will try again to render %s: %s", clip, error)
         else:
             if self._queue.finish(job, _facts(job, rendered), rendered.video):
-                logger.debug("Rendered %s: %d frames", clip, rendered.frames)
+                logger.debug("Rendered %s: %s", clip, quantity(rendered.frames, "frame"))
                 self._learn(job, rendered, cost_s)
         self._queue.fair_queue.note_cost(self.model, job.run.camera_id, cost_s)
 

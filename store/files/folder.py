@@ -1,6 +1,5 @@
 """Where things lie in a data folder, and how its small files are written."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass
@@ -15,67 +14,39 @@ FORMAT = 2
 """A writer upgrades a folder of format 1, and a reader takes it as it is."""
 
 
+class _AtTop(str):
+    """The name of something at the top of a data folder. As an attribute of one, it gives the path."""
+
+    def __get__(self, folder: "Folder", _kind: type) -> Path:
+        return folder.root / self
+
+
 @dataclass(frozen=True)
 class Folder:
     """The paths of a data folder."""
 
     root: Path
 
-    @property
-    def marker(self) -> Path:
-        return self.root / "evreel.json"
-
-    @property
-    def lock(self) -> Path:
-        return self.root / "lock"
-
-    @property
-    def index(self) -> Path:
-        return self.root / "index.sqlite"
-
-    @property
-    def control(self) -> Path:
-        """The running server's socket for commands."""
-        return self.root / "control"
-
-    @property
-    def protected(self) -> Path:
-        return self.root / "protected.json"
-
-    @property
-    def erased(self) -> Path:
-        return self.root / "erased.json"
-
-    @property
-    def engines(self) -> Path:
-        """Each camera's engine, as the last server had them."""
-        return self.root / "engines.json"
-
-    @property
-    def renamed(self) -> Path:
-        return self.root / "renamed.json"
-
-    @property
-    def clock(self) -> Path:
-        return self.root / "clock.json"
-
-    @property
-    def keys(self) -> Path:
-        return self.root / "keys"
+    marker = _AtTop("evreel.json")
+    lock = _AtTop("lock")
+    index = _AtTop("index.sqlite")
+    control = _AtTop("control")
+    """The running server's socket for commands."""
+    protected = _AtTop("protected.json")
+    erased = _AtTop("erased.json")
+    engines = _AtTop("engines.json")
+    """Each camera's engine, as the last server had them."""
+    renamed = _AtTop("renamed.json")
+    clock = _AtTop("clock.json")
+    keys = _AtTop("keys")
+    damaged = _AtTop("damaged")
+    """Where a repair puts what it cannot use."""
+    cameras = _AtTop("cameras")
 
     @property
     def records(self) -> list[Path]:
         """The small files at the top that readers need."""
         return [self.protected, self.engines, self.erased, self.renamed, self.clock]
-
-    @property
-    def damaged(self) -> Path:
-        """Where a repair puts what it cannot use."""
-        return self.root / "damaged"
-
-    @property
-    def cameras(self) -> Path:
-        return self.root / "cameras"
 
     def camera(self, camera: str) -> Path:
         return self.cameras / safe_name(camera)
@@ -143,5 +114,7 @@ def safe_name(name: str) -> str:
     """A file name for any text: readable, short, and distinct even where the file system ignores case."""
     if re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name):
         return name
+    from hashlib import sha256  # slow to import, and most names are plain
+
     readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40]
-    return f"{readable}+{hashlib.sha256(name.encode()).hexdigest()[:16]}"
+    return f"{readable}+{sha256(name.encode()).hexdigest()[:16]}"

@@ -76,7 +76,8 @@ def context_of(db: sqlite3.Connection, run: StoredRun, period: TimeRange, warm_u
     if run.has_frames:
         behind = TimeRange(max(stretch.start_us, start_us - MAX_REACH_US), start_us + 1)
         ahead = TimeRange(period.end_us, min(stretch.end_us, period.end_us + KEYFRAME_PATIENCE_US + SECOND))
-        start_us, end_us = _last_keyframe(db, run, behind), _first_keyframe(db, run, ahead)
+        start_us = _nearest_keyframe(db, run, behind, backwards=True)
+        end_us = _nearest_keyframe(db, run, ahead, backwards=False)
     else:
         start_us, end_us = start_us // SECOND * SECOND, -(-period.end_us // SECOND) * SECOND
     return TimeRange(max(stretch.start_us, start_us - MARGIN_US), min(stretch.end_us, end_us + MARGIN_US))
@@ -102,29 +103,16 @@ def until_keyframe(db: sqlite3.Connection, run: StoredRun, t_us: int) -> TimeRan
     return TimeRange(t_us, next(times, within.end_us))
 
 
-def _last_keyframe(db: sqlite3.Connection, run: StoredRun, within: TimeRange) -> int:
-    """Return the time of the range's last keyframe.
+def _nearest_keyframe(db: sqlite3.Connection, run: StoredRun, within: TimeRange, *, backwards: bool) -> int:
+    """Return the time of the range's first keyframe or, `backwards`, of its last.
 
-    Failing a keyframe, as far back as the range and the bound on events allow.
+    Failing one, a search backwards ends as far back as the range and the bound on events allow. One forwards
+    ends at the range's start, since no engine is then helped by what follows.
     """
     events = 0
-    for header in headers(db, run.id, within, backwards=True):
+    for header in headers(db, run.id, within, backwards=backwards):
         if found := [t_us for t_us in header.keyframe_times if t_us in within]:
-            return found[-1]
+            return found[-1 if backwards else 0]
         if (events := events + header.events) > MAX_SEGMENT_EVENTS:
-            return header.period.start_us
-    return within.start_us
-
-
-def _first_keyframe(db: sqlite3.Connection, run: StoredRun, within: TimeRange) -> int:
-    """Return the time of the range's first keyframe.
-
-    Failing a keyframe, the range's start, since no engine is then helped by what follows.
-    """
-    events = 0
-    for header in headers(db, run.id, within):
-        if found := [t_us for t_us in header.keyframe_times if t_us in within]:
-            return found[0]
-        if (events := events + header.events) > MAX_SEGMENT_EVENTS:
-            break
+            return header.period.start_us if backwards else within.start_us
     return within.start_us

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.store.files.folder import Folder
-from evreel.store.model import IS_FAILED, Failure, QueueStatus, period_of
+from evreel.store.model import IS_FAILED, Failure, QueueStatus
 
 
 class IndexReader:
@@ -64,4 +64,4 @@ def failures_of(db: sqlite3.Connection, limit: int) -> list[Failure]:
         f" WHERE {IS_FAILED} ORDER BY jobs.id DESC LIMIT ?",
         [limit],
     )
-    return [Failure(row["name"], period_of(row), row["error"]) for row in rows]
+    return [Failure(*row) for row in rows]

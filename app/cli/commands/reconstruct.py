@@ -67,8 +67,7 @@ def command(
     camera, camera:SERIAL, or sim. --from and --to also take a duration from its start, such as 1.5s.
     """
     from evreel.capture.sources.opening import each_recording, open_source
-    from evreel.footage.batch import outputs_for
-    from evreel.footage.output import spare_inputs
+    from evreel.footage.output import outputs_for, spare_inputs
     from evreel.footage.reconstruction import load, reconstruct_to
     from evreel.footage.time_list import choose
 

@@ -15,7 +15,8 @@ from evreel.server.alerts.mqtt import Mqtt
 from evreel.server.alerts.outbox import Outbox
 from evreel.server.alerts.troubles import Troubles
 from evreel.server.alerts.webhook import Webhook
-from evreel.store.status import CameraStatus, FailureStatus
+from evreel.store.model import Failure
+from evreel.store.status import CameraStatus
 from evreel.transport.protocol import Ack
 from support.chunks import START_US
 from support.daemons import TIMEOUT_S, Server, wait_until
@@ -157,7 +158,7 @@ def test_each_trouble_is_told_once(server):
     assert news({"gate": "offline"}) == []
     assert news({"gate": "recording"}) == [("camera_back", "gate")]
     bad = {
-        "failures": [FailureStatus("gate", 0, 1, "no"), FailureStatus("gate", 1, 2, "no")],
+        "failures": [Failure("gate", 0, 1, "no"), Failure("gate", 1, 2, "no")],
         "warnings": ["full"],
     }
     assert news({}, **bad) == [("render_failing", "gate"), ("disk_filling", None)]

@@ -31,7 +31,7 @@ def test_jobs_that_hang_crash_or_are_refused_are_set_aside_and_the_rest_are_done
                 lambda: (scheduler.step(), time.sleep(0.02)),
             )
     assert [span.camera for span in archive.spans()] == ["slow", "sound"]
-    assert {failure.camera: failure.error for failure in archive.failures(5)} == {
+    assert {failure.camera: failure.error for failure in archive.status().failures} == {
         "hangs": "its worker made no frame for 3 s, and was stopped",
         "crashes": "its worker was killed, perhaps for want of memory",
         "refused": "This engine needs keyframes.",
