@@ -1,6 +1,7 @@
 """How long work tells its caller how far it has come, and how the command line shows that."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -24,14 +25,22 @@ def counted(items: Iterable[T], total: int | None, progress: Progress, done: int
 
 @contextmanager
 def progress_bar(unit: str) -> Iterator[Progress]:
-    """A bar on stderr. Quick work shows none, and a log file gets it only now and then."""
-    from tqdm import tqdm
-
+    """Show a bar on stderr. Quick work shows none, and a log file gets it only now and then."""
     interval_s = 0.3 if sys.stderr.isatty() else 10
-    with tqdm(unit=f" {unit}", delay=interval_s, mininterval=interval_s, leave=False) as bar:
+    due_s, bar = time.monotonic() + interval_s, None
 
-        def show(done: int, total: int | None) -> None:
+    def show(done: int, total: int | None) -> None:
+        nonlocal bar
+        if bar is not None:
             bar.total = total
             bar.update(done - bar.n)
+        elif time.monotonic() >= due_s:
+            from tqdm import tqdm  # slow to import
 
+            bar = tqdm(total=total, initial=done, unit=f" {unit}", mininterval=interval_s, leave=False)
+
+    try:
         yield show
+    finally:
+        if bar is not None:
+            bar.close()

@@ -7,6 +7,7 @@ from enum import Enum
 from pathlib import Path
 from typing import Self
 
+from evreel.core import VERSION
 from evreel.core.errors import EvreelError
 
 
@@ -79,10 +80,8 @@ def expanded(name: str | Path) -> Path:
 
 def provenance(engines: Iterable[tuple[str, str]]) -> dict[str, str]:
     """Return tags which say that the frames are reconstructed, and by which engines and weights."""
-    from importlib.metadata import version  # slow to import, and a query does not need it
-
     names = ", ".join(sorted({f"{name} ({weights})" if weights else name for name, weights in engines}))
-    comment = f"Reconstructed from events, not photographed. {_MADE_BY} {version('evreel')} with {names}."
+    comment = f"Reconstructed from events, not photographed. {_MADE_BY} {VERSION} with {names}."
     return {"comment": comment, "engine": names}
 
 

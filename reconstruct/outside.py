@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cache
-from importlib.metadata import entry_points
 from inspect import isabstract
 from pkgutil import resolve_name
 
@@ -26,6 +25,8 @@ def names_code(name: str) -> bool:
 @cache
 def installed_engines() -> dict[str, str]:
     """Return the `module:Class` of each engine that an installed package registers, by its name."""
+    from importlib.metadata import entry_points  # slow to import
+
     return {point.name: f"{point.module}:{point.attr}" for point in entry_points(group=ENTRY_POINTS)}
 
 

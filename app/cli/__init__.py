@@ -1,5 +1,7 @@
 """The `evreel` command: finds the commands, and gives them all the same options, logging and errors."""
 
+import atexit
+import gc
 import pkgutil
 import shlex
 import signal
@@ -11,6 +13,7 @@ import click
 
 from evreel.cli import commands
 from evreel.cli.config import make_configurable
+from evreel.core import VERSION
 from evreel.core.errors import EvreelError, as_flag
 from evreel.core.logs import set_up_logging
 from evreel.core.tuning import reuse_freed_memory
@@ -26,6 +29,10 @@ EXTRAS = {
 
 class Commands(click.Group):
     """Takes its commands from the modules of `evreel.cli.commands`, and imports only the one that is run."""
+
+    def main(self, *args: Any, **kwargs: Any) -> Any:
+        atexit.register(gc.freeze)  # or Python would search every loaded module for garbage before it exits
+        return super().main(*args, **kwargs)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
@@ -66,7 +73,7 @@ def _how_to_install(extra: str) -> str:
     cls=Commands,
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
 )
-@click.version_option(package_name="evreel")
+@click.version_option(VERSION)
 @click.option("-v", "--verbose", is_flag=True, help="Log in more detail.")
 def main(verbose: bool) -> None:
     """A video recorder for event cameras.

@@ -4,9 +4,7 @@ A key is a flag's name, and its value means what it would after that flag. Keys 
 to every command that has the flag, and those in a table such as `[serve]` to that command alone.
 """
 
-import difflib
 import os.path
-import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,6 +42,8 @@ def _apply(ctx: click.Context, _param: click.Parameter, given: Path | None) -> N
     path = ctx.meta["config"] = given or ctx.meta.get("config") or os.environ.get("EVREEL_CONFIG")
     if not path or ctx.resilient_parsing:
         return
+    import tomllib  # most commands have no file
+
     try:
         table = _with_dashes(tomllib.loads(Path(path).read_text(encoding="utf-8-sig")))
         ctx.default_map = _defaults(ctx, table)
@@ -97,7 +97,9 @@ def _refuse_unknown_keys(ctx: click.Context, command: click.Command, table: Tabl
         if key in subcommands and isinstance(value, dict):
             _refuse_unknown_keys(ctx, subcommands[key], value)
         elif key not in known:
-            close = difflib.get_close_matches(key.lower(), known | set(subcommands), n=1)
+            from difflib import get_close_matches
+
+            close = get_close_matches(key.lower(), known | set(subcommands), n=1)
             cure = f"Did you mean {close[0]!r}?" if close else "Keys are the names of flags; see --help."
             raise ValueError(f"unknown key {key!r} for {command.name}. {cure}")
 

@@ -4,8 +4,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from evreel.capture.previewer import Previewer
 from evreel.capture.sources.keyframes import Spacing
 from evreel.capture.sources.read_ahead import read_ahead, until_a_gap
 from evreel.core.capture_settings import CameraSettings
@@ -15,6 +15,9 @@ from evreel.core.recording import Batch, Keyframe
 from evreel.core.rig import FrameCamera
 from evreel.core.time import SECOND, TimeRange
 from evreel.transport.steady import steady_us
+
+if TYPE_CHECKING:  # reading a file needs none of the wire format
+    from evreel.capture.previewer import Previewer
 
 STALLED = "the capture device stalled, and did not read the camera in time"
 
@@ -41,7 +44,7 @@ class Source(ABC):
     holds_back = False
     """Whether its batches lag the present. It then also gives what it reads to `previewer`, at once."""
 
-    previewer: Previewer | None = None
+    previewer: "Previewer | None" = None
 
     size_bytes: int | None = None
 

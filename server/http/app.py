@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from difflib import get_close_matches
-from importlib.metadata import version
 from pathlib import Path
 
 import anyio.to_thread
@@ -12,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
+from evreel.core import VERSION
 from evreel.core.errors import EvreelError, as_parameter
 from evreel.footage.listing import NoFootageError, TooLargeError
 from evreel.footage.local import LocalFootage
@@ -37,7 +37,7 @@ def create_app(
     app = FastAPI(
         title="evreel",
         summary="Times are Unix microseconds, and a range includes its start but not its end.",
-        version=version("evreel"),
+        version=VERSION,
         docs_url=None,
         redoc_url=None,
         lifespan=_lifespan,
