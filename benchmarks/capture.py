@@ -1,8 +1,9 @@
 """Compares the whole `evreel capture` process with its peers, in CPU time and peak memory.
 
-EVREEL_RECORDINGS=DIR python benchmarks/capture.py [events] [road] [storm]
+EVREEL_RECORDINGS=DIR python benchmarks/capture.py [real] [events] [road] [storm]
 
-events: from an uncompressed file, against dv-processing copying that file to AEDAT4 with Zstandard.
+real:   busy recordings, looped and uncompressed, against dv-processing copying them with Zstandard.
+events: the same for road's events, scaled to several sensors and rates.
 road:   a minute of road, looped, against x264 veryfast encoding all of its frames.
 storm:  a stand-in for a camera, whose events come faster than they can be packed.
 """
@@ -10,20 +11,22 @@ storm:  a stand-in for a camera, whose events come faster than they can be packe
 import re
 import sys
 import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 import dv_processing as dv
 import numpy as np
 from inputs import CACHE, Looped, recordings_option
-from meter import Cost, cost_of
+from meter import PYTHON, Cost, Server, cost_of
 
 from evreel.cli.tables import print_table
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
-from evreel.server.subprocesses import ServerSubprocess
 
 START_US = 1_780_000_000 * SECOND
 CASES = [
@@ -33,6 +36,11 @@ CASES = [
     (Sensor(1280, 720), 20_000_000, 3),
 ]
 """A sensor, its events a second, and the seconds."""
+
+REAL = "sparklers", "cradle"
+"""The busiest of the real recordings."""
+REAL_EVENTS = 30_000_000
+_COMPARED = "evreel ns", "dv ns", "Times less", "Peak MB"
 
 _COPY = """
 import sys, dv_processing as dv
@@ -72,36 +80,22 @@ runpy.run_module("evreel", run_name="__main__")
 
 
 def capture(*options: object, python: tuple[object, ...] = ("-m", "evreel")) -> Cost:
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        with ServerSubprocess(folder / "serve.log", folder / "data", "--workers", 0) as server:
-            where = "--camera", "bench", "--server", server.endpoint, "--spool", folder / "spool"
-            return cost_of(sys.executable, *python, "capture", *where, *options)
+    with tempfile.TemporaryDirectory() as scratch, Server(Path(scratch, "data"), "--workers=0") as server:
+        where = "--camera", "bench", "--server", server.endpoint, "--spool", Path(scratch, "spool")
+        return cost_of(PYTHON, *python, "capture", *where, *options)
 
 
-def uncompressed(recordings: Path, sensor: Sensor, rate: int, seconds: float) -> Path:
-    """road's events, scaled to the sensor and the rate, and looped."""
-    path = CACHE / f"events-{sensor.width}x{sensor.height}-{rate}-{seconds:g}s.aedat4"
+def uncompressed(path: Path, loop: Callable[[], Looped]) -> Path:
+    """Write a file as dv-processing does, unless it is there."""
     if path.exists():
         return path
-    road = Aedat4Reader(recordings / "road.aedat4")
-    lap, total = Events.join([batch.events for batch in road]), round(rate * seconds)
-    rng, lap_us = np.random.default_rng(0), len(lap) * SECOND // rate
-    x = ((lap.x + rng.random(len(lap))) * sensor.width / road.sensor.width).astype(int)
-    y = ((lap.y + rng.random(len(lap))) * sensor.height / road.sensor.height).astype(int)
-    t = (lap.t - lap.t[0]) * lap_us // (lap.t[-1] - lap.t[0] + 1)
-    config = dv.io.MonoCameraWriter.EventOnlyConfig(
-        "c", (sensor.width, sensor.height), dv.CompressionType.NONE
-    )
     with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
         # dv-processing takes events from Python only one by one, so they go through a file.
-        loop = Looped(
-            sensor,
-            [Batch(TimeRange(START_US, START_US + lap_us), Events.of(t + START_US, x, y, lap.p))],
-            total / rate,
-        )
-        write_aedat4(packed := Path(scratch, "packed.aedat4"), loop)
+        write_aedat4(packed := Path(scratch, "packed.aedat4"), loop())
         file = dv.io.MonoCameraRecording(str(packed))
+        config = dv.io.MonoCameraWriter.EventOnlyConfig(
+            "c", file.getEventResolution(), dv.CompressionType.NONE
+        )
         writer = dv.io.MonoCameraWriter(str(plain := Path(scratch, "plain.aedat4")), config)
         while (events := file.getNextEventBatch()) is not None:
             writer.writeEvents(events)
@@ -109,18 +103,56 @@ def uncompressed(recordings: Path, sensor: Sensor, rate: int, seconds: float) ->
         return plain.rename(path)
 
 
+def looped(sensor: Sensor, lap: Events, lap_us: int, seconds: float) -> Looped:
+    events = replace(lap, t=lap.t - lap.t[0] + START_US)
+    return Looped(sensor, [Batch(TimeRange(START_US, START_US + lap_us), events)], seconds)
+
+
+def events_of(path: Path) -> tuple[Sensor, Events]:
+    return (reader := Aedat4Reader(path)).sensor, Events.join([batch.events for batch in reader])
+
+
+def scaled(recordings: Path, sensor: Sensor, rate: int, seconds: float) -> Path:
+    """road's events, scaled to the sensor and the rate, and looped."""
+
+    def loop() -> Looped:
+        own, lap = events_of(recordings / "road.aedat4")
+        rng, lap_us = np.random.default_rng(0), len(lap) * SECOND // rate
+        x = ((lap.x + rng.random(len(lap))) * sensor.width / own.width).astype(int)
+        y = ((lap.y + rng.random(len(lap))) * sensor.height / own.height).astype(int)
+        t = (lap.t - lap.t[0]) * lap_us // (lap.t[-1] - lap.t[0] + 1)
+        return looped(sensor, Events.of(t, x, y, lap.p), lap_us, seconds)
+
+    return uncompressed(CACHE / f"events-{sensor.width}x{sensor.height}-{rate}-{seconds:g}s.aedat4", loop)
+
+
+def compare(path: Path, total: float) -> tuple[str, ...]:
+    with tempfile.TemporaryDirectory() as scratch:
+        theirs = cost_of(sys.executable, "-c", _COPY, path, Path(scratch, "copy.aedat4"))
+    ours = capture("--source", path)
+    each_ns = (f"{1e9 * cost.cpu_s / total:,.0f}" for cost in (ours, theirs))
+    return *each_ns, f"{theirs.cpu_s / ours.cpu_s:.2f}", f"{ours.peak_mb:.0f}"
+
+
+def real(recordings: Path, scale: float) -> None:
+    rows, total = [], round(scale * REAL_EVENTS)
+    for source in filter(Path.exists, (recordings / f"{name}.aedat4" for name in REAL)):
+        sensor, lap = events_of(source)
+        lap_us = int(lap.t[-1] - lap.t[0]) + 1
+        loop = partial(looped, sensor, lap, lap_us, total / len(lap) * lap_us / SECOND)
+        path = uncompressed(CACHE / f"{source.stem}-{total}.aedat4", loop)
+        rows.append((source.stem, sensor, f"{len(lap) * SECOND // lap_us:,}", *compare(path, total)))
+    click.echo(f"CPU for each of {total:,} events, start-up included. The goal is 5 times less.")
+    print_table(("Recording", "Sensor", "Events/s", *_COMPARED), rows)
+
+
 def events(recordings: Path, scale: float) -> None:
     rows = []
     for sensor, rate, seconds in CASES:
-        path, total = uncompressed(recordings, sensor, rate, scale * seconds), rate * scale * seconds
-        with tempfile.TemporaryDirectory() as scratch:
-            theirs = cost_of(sys.executable, "-c", _COPY, path, Path(scratch, "copy.aedat4"))
-        ours = capture("--source", path)
-        each_ns = (f"{1e9 * cost.cpu_s / total:,.0f}" for cost in (ours, theirs))
-        ratio = f"{theirs.cpu_s / ours.cpu_s:.2f}"
-        rows.append((sensor, f"{rate:,}", f"{scale * seconds:g}", *each_ns, ratio, f"{ours.peak_mb:.0f}"))
-    click.echo("CPU for each event, start-up included. The goal is 2.5 times less, in under 150 MB.")
-    print_table(("Sensor", "Events/s", "Seconds", "evreel ns", "dv ns", "Times less", "Peak MB"), rows)
+        found = compare(scaled(recordings, sensor, rate, scale * seconds), rate * scale * seconds)
+        rows.append((sensor, f"{rate:,}", f"{scale * seconds:g}", *found))
+    click.echo("CPU for each event, start-up included.")
+    print_table(("Sensor", "Events/s", "Seconds", *_COMPARED), rows)
 
 
 def road(recordings: Path, scale: float, realtime: bool) -> None:
@@ -150,7 +182,7 @@ def road(recordings: Path, scale: float, realtime: bool) -> None:
 
 def storm(recordings: Path, scale: float) -> None:
     sensor, rate, seconds = CASES[-1]
-    path, rows = uncompressed(recordings, sensor, rate, scale * seconds), []
+    path, rows = scaled(recordings, sensor, rate, scale * seconds), []
     for factor in 1, 2:
         cost = capture("--duration", f"{max(5 * scale, 2):g}s", python=("-c", _STORM, path, factor))
         counts = re.findall(r"Captured (\S+) events.* (\S+) dropped", cost.log)[0]
@@ -160,12 +192,14 @@ def storm(recordings: Path, scale: float) -> None:
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
-@click.argument("parts", type=click.Choice(["events", "road", "storm"]), nargs=-1)
+@click.argument("parts", type=click.Choice(["real", "events", "road", "storm"]), nargs=-1)
 @recordings_option
 @click.option("--scale", type=click.FloatRange(min=0.01), default=1.0, help="Multiplies each input's length.")
 @click.option("--realtime", is_flag=True, help="Play road at its own speed to both, which takes two minutes.")
 def main(parts: tuple[str, ...], recordings: Path, scale: float, realtime: bool) -> None:
     CACHE.mkdir(parents=True, exist_ok=True)
+    if not parts or "real" in parts:
+        real(recordings, scale)
     if not parts or "events" in parts:
         events(recordings, scale)
     if not parts or "road" in parts:

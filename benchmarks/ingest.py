@@ -110,9 +110,7 @@ def main(names: tuple[str, ...], recordings: Path) -> None:
     for scene, sensor, seconds, cameras in map(CASES.get, names or CASES):
         chunks = packed(FileSource(scene_file(recordings, scene, seconds, sensor)), sensor)
         rows.append([f"{cameras} × {seconds} s, {scene}, {sensor}", *measure(chunks, cameras)])
-    click.echo(
-        "The goal is 2.5 times the peer. Slowest is its share when the fastest camera is done."
-    )
+    click.echo("The goal is 2.5 times the peer. Slowest is its share when the fastest camera is done.")
     headings = "Cameras", "MB", "Stored s", "Peer s", "Times", "Examined s", "CPU s", "Peak MB", "Slowest"
     print_table(headings, rows)
 
