@@ -1,5 +1,6 @@
 """Arithmetic on sets of time ranges."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Generic, NamedTuple, TypeVar
@@ -92,3 +93,9 @@ def hull(periods: Sequence[TimeRange]) -> TimeRange:
 
 def shifted(period: TimeRange, offset_us: int) -> TimeRange:
     return TimeRange(period.start_us + offset_us, period.end_us + offset_us)
+
+
+def any_within(ascending: Sequence[TimeRange], period: TimeRange) -> bool:
+    """Say whether any of these ranges, which do not overlap one another, overlaps the period."""
+    place = bisect_right(ascending, period.start_us, key=lambda each: each.end_us)
+    return place < len(ascending) and ascending[place].start_us < period.end_us

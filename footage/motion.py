@@ -14,7 +14,6 @@ from evreel.core.time import SECOND, TimeRange
 from evreel.store.archive import Archive
 from evreel.store.files.zones import Box
 from evreel.store.index import activity
-from evreel.store.index.cameras import camera_id_of
 from evreel.store.model import StoredRun
 
 _LENGTH = re.compile(r"(\d{1,5}(?:\.\d{1,20})?)(%?)")
@@ -64,15 +63,13 @@ class MotionRegion:
 
 def episodes(archive: Archive, camera: str, within: TimeRange, region: MotionRegion) -> list[TimeRange]:
     """The times at which something moved, whether or not they have been rendered."""
-    with archive.snapshot() as db:
-        camera_id = camera_id_of(db, camera)
+    with archive.shown_activity(camera, within) as (db, camera_id):
         return list(activity.episodes(db, camera_id, within, region.cells(db, camera_id)))
 
 
 def moving_time_us(archive: Archive, camera: str, within: TimeRange, region: MotionRegion) -> int:
     """About how much of the range has motion, to which the cost of `episodes` is proportional."""
-    with archive.snapshot() as db:
-        camera_id = camera_id_of(db, camera)
+    with archive.shown_activity(camera, within) as (db, camera_id):
         return activity.moving_time_us(db, camera_id, within, region.cells(db, camera_id))
 
 
@@ -81,8 +78,7 @@ def next_episode(
 ) -> TimeRange | None:
     """The first motion after an instant or the last before it, cut at the instant and to about an hour."""
     side = TimeRange(t_us, ALL_TIME.end_us) if forwards else TimeRange(ALL_TIME.start_us, t_us)
-    with archive.snapshot() as db:
-        camera_id = camera_id_of(db, camera)
+    with archive.shown_activity(camera, side) as (db, camera_id):
         cells = region.cells(db, camera_id)
         nearest = next(activity.moving_seconds(db, camera_id, side, cells, forwards), None)
         within = nearest and TimeRange.around(nearest.start_us, 7200 * SECOND).overlap(side)

@@ -9,7 +9,6 @@ from evreel.footage.motion import MotionRegion
 from evreel.footage.thrift import thrifty_time
 from evreel.store.archive import Archive
 from evreel.store.index import activity
-from evreel.store.index.cameras import camera_id_of
 from evreel.store.model import Gap
 
 
@@ -51,8 +50,8 @@ def timeline(
     bin_us, grain_us = activity.bin_length_us(period, bins), max(1, period.duration_us // bins)
 
     def lane(name: str) -> Lane:
-        with archive.snapshot() as db:
-            camera_id = camera_id_of(db, name)
+        whole_bins = TimeRange(period.start_us - bin_us, period.end_us + bin_us)
+        with archive.shown_activity(name, whole_bins) as (db, camera_id):
             doubtful = activity.doubtful(db, camera_id, period, grain_us)
             counts = activity.bins(db, camera_id, period, bin_us, region.cells(db, camera_id))
         spans = archive.spans(name, period, grain_us=grain_us)

@@ -2,24 +2,33 @@
 
 import json
 import sqlite3
-from bisect import bisect_left, bisect_right
-from collections import Counter
+from bisect import bisect_left
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from fractions import Fraction
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from evreel.core.ranges import ALL_TIME, merged
+from evreel.core.ranges import ALL_TIME, any_within, intersection, merged, without
 from evreel.core.sensor import Sensor
 from evreel.core.time import TimeRange
 from evreel.store.files.erased import erased_time, erasures
-from evreel.store.index import thrift
+from evreel.store.index import activity, thrift
 from evreel.store.index.cameras import camera_id_of, names_of_cameras, run_named
 from evreel.store.index.gaps import gaps_in, known_time
 from evreel.store.index.overlaps import Stack, overlaps_in, shown_parts
-from evreel.store.index.ranges import clips_in, extent_of, newest_us, ranges_in, runs_in
+from evreel.store.index.ranges import (
+    clips_in,
+    extent_of,
+    newest_us,
+    originals_in,
+    ranges_in,
+    runs_in,
+    video_in,
+)
 from evreel.store.index.reading import IndexReader, counter, queue_of
 from evreel.store.model import (
     Camera,
@@ -125,6 +134,31 @@ class Archive(IndexReader):
             (scope,) = self._scopes(db, camera)
             return [stack.period for stack in self._overlaps(db, scope, within) if stack.hidden]
 
+    @contextmanager
+    def shown_activity(self, camera: str, within: TimeRange) -> Iterator[tuple[sqlite3.Connection, int]]:
+        """Give a snapshot and the camera's id. In the range, its `activity` is only of what is shown."""
+        with self.snapshot() as db:
+            (scope,) = self._scopes(db, camera)
+            hidden: dict[int, list[TimeRange]] = defaultdict(list)
+            if scope.run_id:
+                hidden = {
+                    run: [within] for run in runs_in(db, scope.camera_id, within) if run != scope.run_id
+                }
+            for stack in self._overlaps(db, scope, within):
+                for run in *stack.shown[1:], *stack.hidden:
+                    hidden[run].append(stack.period)
+            if hidden and self._marks_overlaps:
+                shown: dict[int, list[TimeRange]] = {run: [] for run in hidden}
+                for run, period in originals_in(db, scope.camera_id, within) + video_in(
+                    db, scope.camera_id, within
+                ):
+                    if run in hidden:
+                        shown[run].append(period)
+                activity.confine(
+                    db, {run: intersection(shown[run], without(within, hidden[run])) for run in shown}
+                )
+            yield db, scope.camera_id
+
     def newest_us(self, camera: str) -> int | None:
         """Return the end of the camera's newest footage, passing over any that claims to be in the future."""
         with self.snapshot() as db:
@@ -197,7 +231,7 @@ class Archive(IndexReader):
         for period, _ in merged((period, None) for period, _ in shown):
             own = thrifty[bisect_left(starts, period.start_us) : bisect_left(starts, period.end_us)]
             yield Span(
-                scope.camera, period, _any_within(hiding, period), _any_within(doubts, period), tuple(own)
+                scope.camera, period, any_within(hiding, period), any_within(doubts, period), tuple(own)
             )
 
     def _gaps(self, db: sqlite3.Connection, scope: _Scope, within: TimeRange, grain_us: int) -> Iterator[Gap]:
@@ -217,9 +251,3 @@ def _clip(camera: str, root: Path, shown: TimeRange, row: sqlite3.Row) -> Clip:
     return Clip(
         camera, root, path, period, shown, _sensor(width, height), _rate(fps), engine, weights, keyframe_times
     )
-
-
-def _any_within(ascending: list[TimeRange], period: TimeRange) -> bool:
-    """Say whether any of these ranges, which do not overlap one another, overlaps the period."""
-    place = bisect_right(ascending, period.start_us, key=lambda each: each.end_us)
-    return place < len(ascending) and ascending[place].start_us < period.end_us

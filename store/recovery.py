@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from evreel.core.errors import EvreelError
-from evreel.core.time import SECOND, TimeRange
 from evreel.store import catalog, examination
 from evreel.store.catalog import Arrival
 from evreel.store.edits import erase, rename
@@ -136,7 +135,7 @@ def _restore_clips(db: sqlite3.Connection, folder: Folder, on_progress: Callable
                 drop_replaced(db, run, facts.period)
                 plan.mark_planned(db, run.id, facts.period)
                 next_stamp(db, facts.queued_us)
-                _restore_activity(db, run, facts)
+                activity.restore(db, run, facts.activity)  # for the seconds whose originals have gone
                 restored += 1
             else:
                 logger.warning("%s is not a whole clip of a known run. It was left where it is.", path)
@@ -144,10 +143,3 @@ def _restore_clips(db: sqlite3.Connection, folder: Folder, on_progress: Callable
     if restored:
         logger.info("Rebuilt the index, with %d clips.", restored)
     return restored
-
-
-def _restore_activity(db: sqlite3.Connection, run: StoredRun, facts: clips.ClipFacts) -> None:
-    """Take motion from the clips, for the seconds whose originals have been deleted."""
-    around = TimeRange(facts.period.start_us - SECOND, facts.period.end_us)
-    known = {second[0] for second in activity.seconds(db, run.camera_id, around)}
-    activity.restore(db, run.camera_id, (second for second in facts.activity if second[0] not in known))

@@ -141,7 +141,7 @@ class RigKeeper:
             threading.Thread(target=_calibrate, args=[recording, outcome], name="rig", daemon=True).start()
             self._work = watch, outcome
         elif watch.is_live and now_s >= watch.ask_at_s:
-            latest = activity.seconds(db, run.camera_id, TimeRange(extent.end_us - SECOND, extent.end_us))
+            latest = activity.seconds(db, run, TimeRange(extent.end_us - SECOND, extent.end_us))
             if any(cells for _, _, _, _, cells, *_ in latest) and abs(now_us() - extent.end_us) < _REACH_US:
                 device_requests.ask(self._store.folder, run.camera, BURST, replace=True)
                 watch.ask_at_s = now_s + _BURST_PATIENCE_S + watch.rest_s

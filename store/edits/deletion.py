@@ -76,12 +76,14 @@ def forget_old_losses(db: sqlite3.Connection, camera_id: int) -> None:
     )
 
 
-def forget_activity(db: sqlite3.Connection, camera_id: int, periods: Sequence[TimeRange]) -> None:
-    """Delete the counts around the periods, wherever neither originals nor video are left."""
+def forget_activity(db: sqlite3.Connection, run: StoredRun, periods: Sequence[TimeRange]) -> None:
+    """Delete the run's counts around the periods, wherever neither originals nor video are left."""
     if not periods:
         return
     reach_us, touched = activity.STEPS_S[-1] * SECOND, hull(periods)
     around = TimeRange(touched.start_us - reach_us, touched.end_us + reach_us)
-    left = originals_in(db, camera_id, around) + video_in(db, camera_id, around)
-    for empty in without(around, (period for _, period in left)):
-        activity.forget(db, camera_id, empty)
+    left = originals_in(db, run.camera_id, around) + video_in(db, run.camera_id, around)
+    for run_id in run.id, activity.ANY_RUN:
+        for empty in without(around, (period for each, period in left if run_id in (each, activity.ANY_RUN))):
+            if empty.overlap(touched):
+                activity.forget(db, run.camera_id, run_id, empty, touched)

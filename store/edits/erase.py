@@ -110,9 +110,11 @@ def _erase(
         for run in runs:
             deletion.drop_run_if_empty(db, folder, run)
         deletion.forget_old_losses(db, camera_id)
-        deletion.forget_activity(db, camera_id, erasure.periods)
-        for period in erasure.periods if erasure.run is None else ():
-            activity.erase(db, camera_id, period)
+        for run_id in [None] if erasure.run is None else [run.id for run in runs]:
+            for period in erasure.periods:
+                activity.erase(db, camera_id, run_id, period)
+        for run in runs if erasure.run else ():
+            deletion.forget_activity(db, run, erasure.periods)
     episodes.prune(db, folder, erasure.camera, erasure.periods)
     trash.empty(db, folder)
     if erasure.removes_camera and not runs_in(db, camera_id, ALL_TIME):

@@ -1,12 +1,12 @@
 """Counts the motion in chunks as they are examined, and finds it again from the index alone."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from evreel.core.ranges import merged
+from evreel.core.ranges import any_within, merged
 from evreel.core.sensor import GRID
 from evreel.core.time import SECOND, TimeRange
 from evreel.store.model import MAX_CLIP_US, Second, StoredRun
@@ -21,6 +21,31 @@ STEPS_S = (1, 16, 256, 4096, 65536)
 DOUBTFUL_DB = 22
 """A clip is doubtful if a self-check scores less. The index `clips_doubtful` repeats this number."""
 
+
+ANY_RUN = 0
+"""Stands for the run in the rows that an index of format 1 had."""
+
+KEYED_BY_RUN = f"""
+ALTER TABLE activity RENAME TO unkeyed;
+CREATE TABLE activity (
+    camera_id   INTEGER NOT NULL REFERENCES cameras,
+    step_s      INTEGER NOT NULL,
+    start_s     INTEGER NOT NULL,
+    run_id      INTEGER NOT NULL,
+    covered_us  INTEGER NOT NULL,
+    events      INTEGER NOT NULL,
+    motion      INTEGER NOT NULL,
+    cells       INTEGER NOT NULL,
+    first_us    INTEGER,
+    last_us     INTEGER,
+    PRIMARY KEY (camera_id, step_s, start_s, run_id)
+) WITHOUT ROWID;
+INSERT INTO activity
+    SELECT camera_id, step_s, start_s, {ANY_RUN}, covered_us, events, motion, cells, first_us, last_us
+    FROM unkeyed;
+DROP TABLE unkeyed;
+"""
+"""Gives each run its own rows of the table that schema.sql explains."""
 
 _PAUSE_US = 2 * SECOND
 """Motion that resumes within this time is one episode."""
@@ -40,54 +65,76 @@ def add(db: sqlite3.Connection, run: StoredRun, period: TimeRange, events: int, 
     middle_s = (period.start_us + period.end_us) // 2 // SECOND
     first_us, last_us = (period.start_us, period.end_us) if motion.cells else (None, None)
     counts = period.duration_us, events, motion.amount, _signed(motion.cells)
-    _count(db, run.camera_id, (middle_s, *counts, first_us, last_us))
+    _count(db, run.camera_id, run.id, (middle_s, *counts, first_us, last_us))
 
 
-def seconds(db: sqlite3.Connection, camera_id: int, period: TimeRange) -> list[Second]:
-    """The finest rows that overlap `period`, from which `restore` makes all the others."""
+def seconds(db: sqlite3.Connection, run: StoredRun, period: TimeRange) -> list[Second]:
+    """The run's finest rows that overlap `period`, from which `restore` makes all the others."""
     rows = db.execute(
-        "SELECT start_s, covered_us, events, motion, cells, first_us, last_us FROM activity"
-        " WHERE camera_id = ? AND step_s = 1 AND start_s >= ? AND start_s < ?",
-        [camera_id, period.start_us // SECOND, -(-period.end_us // SECOND)],
+        "SELECT start_s, covered_us, events, motion, cells, first_us, last_us FROM activity WHERE"
+        f" camera_id = ? AND step_s = 1 AND start_s >= ? AND start_s < ? AND +run_id IN (?, {ANY_RUN})",
+        [run.camera_id, period.start_us // SECOND, -(-period.end_us // SECOND), run.id],
     )
     return [tuple(row) for row in rows]
 
 
-def restore(db: sqlite3.Connection, camera_id: int, rows: Iterable[Second]) -> None:
+def restore(db: sqlite3.Connection, run: StoredRun, rows: Iterable[Second]) -> None:
     """Count the rows from `seconds` whose second has not been counted already."""
-    counted = "SELECT 1 FROM activity WHERE camera_id = ? AND step_s = 1 AND start_s = ?"
     for row in rows:
-        if not db.execute(counted, [camera_id, row[0]]).fetchone():
-            _count(db, camera_id, row)
+        if not seconds(db, run, TimeRange(row[0] * SECOND, row[0] * SECOND + 1)):
+            _count(db, run.camera_id, run.id, row)
 
 
-def _count(db: sqlite3.Connection, camera_id: int, row: Second, steps_s: Iterable[int] = STEPS_S) -> None:
+def _count(
+    db: sqlite3.Connection, camera_id: int, run_id: int, row: Second, steps_s: Iterable[int] = STEPS_S
+) -> None:
     db.executemany(
-        "INSERT INTO activity VALUES (?1, ?2, ?3 - ?3 % ?2, ?4, ?5, ?6, ?7, ?8, ?9) ON CONFLICT DO UPDATE SET"
+        "INSERT INTO activity VALUES (?1, ?2, ?3 - ?3 % ?2, ?10, ?4, ?5, ?6, ?7, ?8, ?9)"
+        " ON CONFLICT DO UPDATE SET"
         " covered_us = covered_us + ?4, events = events + ?5, motion = motion + ?6, cells = cells | ?7,"
         " first_us = coalesce(min(first_us, ?8), first_us, ?8),"
         " last_us = coalesce(max(last_us, ?9), last_us, ?9)",
-        [(camera_id, step_s, *row) for step_s in steps_s],
+        [(camera_id, step_s, *row, run_id) for step_s in steps_s],
     )
 
 
-def forget(db: sqlite3.Connection, camera_id: int, period: TimeRange) -> None:
-    """Delete the steps that lie wholly in `period`."""
+def forget(db: sqlite3.Connection, camera_id: int, run_id: int, empty: TimeRange, near: TimeRange) -> None:
+    """Delete a run's steps that lie wholly in `empty`, and overlap `near`."""
+    bounds_s = [t_us // SECOND for t_us in (empty.start_us + SECOND - 1, empty.end_us, *astuple(near))]
     db.executemany(
-        "DELETE FROM activity WHERE camera_id = ?1 AND step_s = ?2 AND start_s BETWEEN ?3 AND ?4 - ?2",
-        [(camera_id, step_s, -(-period.start_us // SECOND), period.end_us // SECOND) for step_s in STEPS_S],
+        "DELETE FROM activity WHERE camera_id = ?1 AND step_s = ?2 AND run_id = ?3"
+        " AND start_s BETWEEN max(?4, ?6 - ?2) AND min(?5 - ?2, ?7)",
+        [(camera_id, step_s, run_id, *bounds_s) for step_s in STEPS_S],
     )
 
 
-def erase(db: sqlite3.Connection, camera_id: int, period: TimeRange) -> None:
-    """Delete the seconds that overlap `period`, and take them out of the longer steps."""
+def erase(db: sqlite3.Connection, camera_id: int, run_id: int | None, period: TimeRange) -> None:
+    """Delete one run's seconds that overlap `period`, or all runs', and take them out of the longer steps."""
     first_s, last_s = period.start_us // SECOND, (period.end_us - 1) // SECOND
-    where = "camera_id = ?1 AND step_s = ?2 AND start_s BETWEEN ?3 - ?3 % ?4 AND ?5 - ?5 % ?4 + ?4 - 1"
+    where = (
+        "camera_id = ?1 AND coalesce(run_id = ?2, true) AND step_s = ?3"
+        " AND start_s BETWEEN ?4 - ?4 % ?5 AND ?6 - ?6 % ?5 + ?5 - 1"
+    )
     for shorter_s, step_s in pairwise((0, *STEPS_S)):
-        db.execute(f"DELETE FROM activity WHERE {where}", [camera_id, step_s, first_s, step_s, last_s])
+        reach = first_s, step_s, last_s
+        db.execute(f"DELETE FROM activity WHERE {where}", [camera_id, run_id, step_s, *reach])
         query = f"SELECT * FROM activity WHERE {where}"
-        for row in db.execute(query, [camera_id, shorter_s, first_s, step_s, last_s]).fetchall():
-            _count(db, camera_id, tuple(row)[2:], [step_s])
+        for row in db.execute(query, [camera_id, run_id, shorter_s, *reach]).fetchall():
+            _count(db, camera_id, row["run_id"], (row["start_s"], *row[4:]), [step_s])
+
+
+def confine(db: sqlite3.Connection, shown: Mapping[int, Sequence[TimeRange]]) -> None:
+    """From now on, let a reader see these runs' steps only where they overlap the time given, in order."""
+
+    def is_shown(run_id: int, start_s: int, step_s: int) -> bool:
+        return run_id not in shown or any_within(
+            shown[run_id], TimeRange(start_s * SECOND, (start_s + step_s) * SECOND)
+        )
+
+    db.create_function("is_shown", 3, is_shown)
+    db.execute(
+        "CREATE TEMP VIEW activity AS SELECT * FROM main.activity WHERE is_shown(run_id, start_s, step_s)"
+    )
 
 
 def bin_length_us(within: TimeRange, most: int) -> int:
@@ -133,9 +180,9 @@ def moving_seconds(
         """Each step says whether to look inside it, so quiet time costs almost nothing."""
         step_s = STEPS_S[level]
         for found_s, first_us, last_us in db.execute(
-            "SELECT start_s, first_us, last_us FROM activity WHERE camera_id = ?1 AND step_s = ?2"
+            "SELECT start_s, min(first_us), max(last_us) FROM activity WHERE camera_id = ?1 AND step_s = ?2"
             " AND start_s > ?3 - ?2 AND start_s < ?4 AND cells & ?5 AND last_us > ?6 AND first_us < ?7"
-            f" ORDER BY start_s {'ASC' if forwards else 'DESC'}",
+            f" GROUP BY start_s ORDER BY start_s {'ASC' if forwards else 'DESC'}",
             [camera_id, step_s, start_s, stop_s, _signed(cells), within.start_us, within.end_us],
         ):
             yield from (

@@ -11,7 +11,7 @@ from sqlite_utils import Database, Migrations
 
 from evreel.core.ranges import hull
 from evreel.core.time import END_OF_TIME_US, TimeRange
-from evreel.store.index import thrift, unexamined
+from evreel.store.index import activity, thrift, unexamined
 from evreel.store.index.ranges import touching
 from evreel.store.index.reading import index_error
 from evreel.store.model import DAY_US, period_of
@@ -53,6 +53,11 @@ def order_each_cameras_clips_by_age(db: Database) -> None:
 @migrations()
 def add_unexamined(db: Database) -> None:
     db.executescript(unexamined.SCHEMA)
+
+
+@migrations()
+def key_activity_by_run(db: Database) -> None:
+    db.executescript(activity.KEYED_BY_RUN)
 
 
 def open_index(path: Path) -> sqlite3.Connection:

@@ -96,7 +96,7 @@ class Queue:
             with transaction(self._db):
                 if not self._db.execute("DELETE FROM jobs WHERE id = ?", [job.id]).rowcount:
                     return False
-                seconds = tuple(activity.seconds(self._db, job.run.camera_id, _whole_seconds(job.period)))
+                seconds = tuple(activity.seconds(self._db, job.run, _whole_seconds(job.period)))
                 origin = clips.Origin(job.run.sensor, job.run.has_frames, job.run.offset_us)
                 facts = replace(facts, received_us=self._received_us(job), activity=seconds, origin=origin)
                 path = clips.write_clip(self._folder, facts, video)

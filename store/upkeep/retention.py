@@ -303,16 +303,18 @@ class Retention:
         db, folder = self._db, self._store.folder
         runs = {row["run_id"]: StoredRun.load(db, row["run_id"]) for row, _ in doomed}
         gone: dict[tuple[int, str], list[TimeRange]] = defaultdict(list)
+        of_run: dict[int, list[TimeRange]] = defaultdict(list)
         with transaction(db):
             for row, _ in doomed:
                 run = runs[row["run_id"]]
                 drop = deletion.drop_clip if row["kind"] == "video" else deletion.drop_log
-                gone[run.camera_id, run.camera] += drop(db, run, row)
+                gone[run.camera_id, run.camera] += (periods := drop(db, run, row))
+                of_run[run.id] += periods
             for run in runs.values():
                 deletion.drop_run_if_empty(db, folder, run)
+                deletion.forget_activity(db, run, of_run[run.id])
             for (camera_id, camera), periods in gone.items():
                 deletion.forget_old_losses(db, camera_id)
-                deletion.forget_activity(db, camera_id, periods)
                 deleted.add(db, folder, camera, union(periods))
         trash.empty(db, folder)
         for (_, camera), periods in gone.items():

@@ -5,6 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from evreel.core.ranges import ALL_TIME
+from evreel.footage.motion import MotionRegion
+from evreel.footage.timeline import timeline
 from evreel.formats.video import read_video
 from evreel.store.archive import Archive
 from evreel.store.upkeep.check import check
@@ -31,4 +34,5 @@ def test_a_folder_of_format_1_holds_what_it_did(data, how):
         ("bridge", 20, 7)
     ]
     assert ([kept.note for kept in status.protected], status.cameras[0].pending) == (["kept"], 0)
+    assert timeline(archive, "gate", ALL_TIME, 10, MotionRegion()).lanes[0].activity[0].motion
     assert not list(check(archive))

@@ -28,7 +28,7 @@ def extend(db, cameras, start_s, end_s, clip_s=CLIP_S, steps_s=STEPS_S):
                 _add_run(db, camera_id, run_s, min(run_s + RUN_S - GAP_S, START_S + end_s), clip_s)
             for step_s in steps_s:
                 db.execute(
-                    f"{_SERIES} INSERT OR IGNORE INTO activity SELECT :camera, :step, s, :step * 1000000,"
+                    f"{_SERIES} INSERT OR IGNORE INTO activity SELECT :camera, :step, s, 0, :step * 1000000,"
                     " :step * 40000, s % 97000, iif(:step > 1 OR s % 20 = 0, 255, 0),"
                     " s * 1000000, (s + :step) * 1000000 FROM series",
                     {"camera": camera_id, "step": step_s, "end": START_S + end_s}

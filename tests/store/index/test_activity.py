@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,11 @@ from evreel.core.motion import Motion, measure
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage.motion import MotionRegion, episodes
+from evreel.footage.timeline import timeline
 from evreel.formats.aedat4 import Aedat4Reader
+from evreel.store.edits import erase
 from evreel.store.index import activity
+from evreel.store.model import StoredRun
 from support.chunks import add, between, make_run, store_and_render
 from support.footage import FIELD, START_US, field_run, in_order, noise, seconds, sliding_edge
 
@@ -114,12 +119,30 @@ def test_any_range_is_read_in_a_bounded_number_of_bins(field, store, length_s):
 
 
 def test_forgotten_seconds_can_be_restored_but_not_twice(field, store):
-    rows = activity.seconds(store.db, 1, seconds(0, 40))
+    run = StoredRun.load(store.db, 1)
+    rows = activity.seconds(store.db, run, seconds(0, 40))
     before = [tuple(row) for row in store.db.execute("SELECT * FROM activity")]
-    activity.forget(store.db, 1, ALL_TIME)
+    activity.forget(store.db, 1, run.id, ALL_TIME, ALL_TIME)
     assert not episodes(field, "field", ALL_TIME, MotionRegion())
-    activity.restore(store.db, 1, rows * 2)
+    activity.restore(store.db, run, rows * 2)
     assert [tuple(row) for row in store.db.execute("SELECT * FROM activity")] == before
+
+
+def test_only_the_motion_of_the_run_that_is_shown_counts(field, store):
+    def moving(archive):
+        (lane,) = timeline(archive, "field", seconds(0, 64), 64, MotionRegion()).lanes
+        bars = [(each.start_us - START_US) // SECOND for each in lane.activity if each.motion]
+        found = episodes(archive, "field", ALL_TIME, MotionRegion())
+        assert all(any(seconds(at, at + 1).overlap(each) for at in bars) for each in found)
+        return bars
+
+    later = field_run("field", 44, {20: (0, 0), 42: (0, 0)})
+    add(store, [replace(chunk, run=replace(chunk.run, id="e" * 32)) for chunk in later])
+    assert moving(field) == [2, 3, 5, 30, 42]
+    assert moving(field.of_run("e")) == [20, 42]
+    erase.request(store.db, store.folder, "field", seconds(4, 40), "f")
+    list(erase.carry_out(store.db, store.folder, None))
+    assert moving(field) == [2, 3, 20, 42]
 
 
 def test_only_clips_that_fail_a_self_check_are_doubtful(store):
