@@ -1,19 +1,42 @@
-"""Takes logs and clips out of the index and puts their files in the trash, in the caller's transaction."""
+"""Takes logs and clips out of the index, and puts their files in the trash.
+
+All but `delete_files` work in the caller's transaction.
+"""
 
 import sqlite3
 from collections.abc import Sequence
 
 from evreel.core.ranges import ALL_TIME, hull, union, without
 from evreel.core.time import SECOND, TimeRange
+from evreel.store import episodes
 from evreel.store.files import trash
 from evreel.store.files.folder import Folder
 from evreel.store.files.runs import RUN_FILE
 from evreel.store.index import activity
 from evreel.store.index.clips import drop_clips
-from evreel.store.index.connection import cut_out
+from evreel.store.index.connection import cut_out, transaction
 from evreel.store.index.ranges import clips_in, originals_in, video_in
-from evreel.store.jobs import plan
+from evreel.store.jobs import deleted, plan
 from evreel.store.model import StoredRun, period_of
+
+
+def delete_files(db: sqlite3.Connection, folder: Folder, rows: Sequence[sqlite3.Row]) -> dict[int, StoredRun]:
+    """Delete logs and clips for retention, with all that is known of their time. Returns their runs by id."""
+    runs = {row["run_id"]: StoredRun.load(db, row["run_id"]) for row in rows}
+    gone: dict[int, list[TimeRange]] = {run_id: [] for run_id in runs}
+    with transaction(db):
+        for row in rows:
+            drop = drop_clip if row["kind"] == "video" else drop_log
+            gone[row["run_id"]] += drop(db, runs[row["run_id"]], row)
+        for run in runs.values():
+            drop_run_if_empty(db, folder, run)
+            forget_activity(db, run, gone[run.id])
+            forget_old_losses(db, run.camera_id)
+            deleted.add(db, folder, run.camera, union(gone[run.id]))
+    trash.empty(db, folder)
+    for run in runs.values():
+        episodes.prune(db, folder, run.camera, union(gone[run.id]))
+    return runs
 
 
 def drop_log(db: sqlite3.Connection, run: StoredRun, log: sqlite3.Row) -> list[TimeRange]:

@@ -5,7 +5,6 @@ import pytest
 
 from evreel.core.time import SECOND
 from evreel.store.archive import Archive
-from evreel.store.files import clips, trash
 from evreel.store.files.lock import locked
 from evreel.store.files.rigs import note_second_camera
 from evreel.store.upkeep.check import check
@@ -103,7 +102,7 @@ def test_a_rebuild_does_not_take_damage_in_the_last_record_for_a_torn_write(arch
     assert [(it.path, it.is_problem) for it in check(archive)] == [(log, False)]
 
 
-@pytest.mark.parametrize(("module", "step"), [(clips, "add_clip"), (trash, "empty")])
+@pytest.mark.parametrize(("module", "step"), [("jobs.queue", "add_clip"), ("files.trash", "empty")])
 def test_a_crash_while_a_clip_is_replaced_leaves_no_stray_file(data, monkeypatch, module, step):
     def crash(*_):
         raise KeyboardInterrupt
@@ -113,7 +112,7 @@ def test_a_crash_while_a_clip_is_replaced_leaves_no_stray_file(data, monkeypatch
         store_and_render(store, chunks[:1])
         add(store, chunks[1:], NOW_US + 100 * SECOND)
         jobs = claim_all(queue := queue_of(store))
-        patch.setattr(module, step, crash)
+        patch.setattr(f"evreel.store.{module}.{step}", crash)
         with pytest.raises(KeyboardInterrupt):
             finish(queue, jobs)
     assert len(list(data.rglob("*.mp4"))) == 2
