@@ -18,6 +18,7 @@ from evreel.capture.thrift.pacing import Pacing
 from evreel.capture.warnings import WarningMonitor
 from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, TimeRange
+from evreel.core.units import quantity
 from evreel.transport.chunk import Chunk, Loss, parse_chunk
 from evreel.transport.clock import Clock
 from evreel.transport.envelope import MalformedError, seal
@@ -52,7 +53,7 @@ class Totals:
 
 
 class Capture:
-    """Setting `stop`, from any thread or a signal handler, flushes and ends `run`."""
+    """Records a source and sends it, until it ends or `stop` is set, from any thread or a signal handler."""
 
     def __init__(
         self, source: Source, options: CaptureOptions, spool: Spool, link: Link, stop: threading.Event
@@ -172,13 +173,16 @@ class Capture:
 
     def _report(self) -> None:
         if self._spool.count:
-            log.info("%d chunks wait in %s for the next start", self._spool.count, self._spool.folder)
+            log.info(
+                "Left %s in %s for the next start", quantity(self._spool.count, "chunk"), self._spool.folder
+            )
         if self._sender.refusal_count:
             unkept = self._spool.unkept_count
-            which = f"{unkept} were deleted for want of room, and the rest" if unkept else "They"
+            refused = quantity(self._sender.refusal_count, "chunk")
+            but = f", but for {unkept:,} deleted for want of room" * bool(unkept)
             raise EvreelError(
-                f"The server refused {self._sender.refusal_count} chunks: {self._sender.last_refusal}. "
-                f"{which} are kept in {self._spool.refused_folder}."
+                f"The server refused {refused}: {self._sender.last_refusal}. "
+                f"What it refused is kept in {self._spool.refused_folder}{but}."
             )
         if not self._live and (self._spool.count or not self._reader.complete):
             raise EvreelError("Stopped before the server had the whole file. Send it again to finish.")

@@ -24,7 +24,7 @@ _JPEG_QUALITY = 85
 
 
 class Previewer:
-    """`add` is for the reader's thread, and `make` for the daemon's."""
+    """Makes the live view's messages. `add` is for the reader's thread, and `make` for the daemon's."""
 
     def __init__(self, now_us: Callable[[], int]) -> None:
         self._now_us, self._lock = now_us, threading.Lock()

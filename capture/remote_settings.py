@@ -15,11 +15,11 @@ from evreel.capture.sources.source import Source
 from evreel.core.capture_settings import AUTO
 from evreel.core.errors import EvreelError
 from evreel.core.units import format_duration
-from evreel.transport.envelope import MalformedError, as_text
+from evreel.transport.envelope import as_text
 from evreel.transport.greeting import SettingsReport
 from evreel.transport.requests import Answer, DeviceRequest
 from evreel.transport.settings import SETTINGS, parser_of
-from evreel.transport.spool import write_whole
+from evreel.transport.spool import read_saved, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,7 @@ class RemoteSettings:
     def __init__(self, folder: Path, source: Source, options: CaptureOptions) -> None:
         self._path, self._source = folder / "settings.json", source
         self._own = source.settings, source.spacing, options
-        self._saved = self._load()
+        self._saved = read_saved(self._path, _Saved, "the server will send its settings again") or _Saved()
         self._request = self._saved.request
         self._good: dict[str, str] = {}
         self.options = options
@@ -119,12 +119,3 @@ class RemoteSettings:
             else:
                 texts[name] = format_duration(value) if field_name.endswith("_us") else str(value)
         return texts
-
-    def _load(self) -> _Saved:
-        try:
-            return msgspec.json.decode(self._path.read_bytes(), type=_Saved)
-        except FileNotFoundError:
-            return _Saved()
-        except (msgspec.DecodeError, MalformedError, OSError) as error:
-            log.warning("Cannot read %s, so the server will send its settings again: %s", self._path, error)
-            return _Saved()

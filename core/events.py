@@ -51,7 +51,7 @@ class Events:
         return Events(self.t[index], self.x[index], self.y[index], self.p[index])
 
     def is_in_time_order(self) -> bool:
-        """Events that come from outside need not be."""
+        """Say whether they are sorted, which events that come from outside need not be."""
         return not (self.t[1:] < self.t[:-1]).any()
 
     def in_time_order(self) -> "Events":

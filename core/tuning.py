@@ -1,7 +1,7 @@
 """Sets a process up for work on large arrays. This module must not import numpy."""
 
-import ctypes
 import os
+from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGEST_REUSED_BYTES = 32 * 2**20
@@ -17,7 +17,7 @@ def usable_cores() -> int:
 
 def reuse_freed_memory() -> None:
     """Have glibc keep freed arrays for the next, which would otherwise be faulted in page by page."""
-    if os.name == "posix" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+    if mallopt := _of_glibc("mallopt"):
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
         mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
 
@@ -32,5 +32,11 @@ def tune_numpy_for_capture() -> None:
 
 def release_freed_memory() -> None:
     """Give back to the system what glibc's malloc has kept."""
-    if os.name == "posix" and (malloc_trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+    if malloc_trim := _of_glibc("malloc_trim"):
         malloc_trim(0)
+
+
+def _of_glibc(function: str) -> Any:
+    from ctypes import CDLL  # which --help can do without
+
+    return getattr(CDLL(None), function, None) if os.name == "posix" else None

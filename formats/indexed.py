@@ -19,7 +19,7 @@ _UNIT_RATIO = 500
 
 
 class IndexedReader(Reader):
-    """Training draws from these without playing them through."""
+    """Gives any frame by its number, so that training need not play the recording through."""
 
     def __init__(self, path: Path, options: ReadOptions = AS_STATED) -> None:
         super().__init__(path, options)

@@ -11,7 +11,6 @@ from evreel.core.errors import EvreelError
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.reader import Reader, reading
 from evreel.formats.refusals import refuse_if_known
-from evreel.formats.tabular import TabularReader
 from evreel.formats.text.lines import TEXT_SUFFIXES, file_called
 
 _HEAD_BYTES = 4096
@@ -89,7 +88,7 @@ def open_recording(path: Path, options: ReadOptions = AS_STATED) -> Reader:
                 "It reads AEDAT, Prophesee's RAW and DAT, HDF5, ROS bags, numpy's files, text and CSV.",
             )
         reader_class: type[Reader] = resolve_name(f"evreel.formats.{kind.reader}")
-        if (options.time_unit or options.columns) and not issubclass(reader_class, TabularReader):
+        if (options.time_unit or options.columns) and not reader_class.is_tabular:
             raise EvreelError(
                 f"{path} is {kind.name}, which has its own columns and unit of time.",
                 "Leave out {time-unit} and {columns}.",

@@ -76,6 +76,9 @@ class Reader(ABC):
     frame_camera: FrameCamera | None = None
     """If the file says that its frames are a second camera's."""
 
+    is_tabular = False
+    """Whether the order of its columns and its unit of time can be given."""
+
     _stated: Sequence[TimeRange] = ()
     """The time that was recorded, on the file's own clock, if it says so."""
 

@@ -12,7 +12,7 @@ _LARGEST_BYTES = 2**16
 
 
 def read_rig(path: Path) -> Rig:
-    """Raises EvreelError if the file cannot be read, or is not a rig."""
+    """Read a rig. Raises EvreelError if the file cannot be read, or is not one."""
     try:
         with path.expanduser().open("rb") as file:
             return msgspec.json.decode(file.read(_LARGEST_BYTES).decode("utf-8-sig"), type=Rig)

@@ -26,6 +26,8 @@ _SAMPLE = 100
 class TabularReader(IndexedReader):
     """A subclass calls `_settle_columns`, `_settle_clock` and `_settle_size`, then any `_settle_frames`."""
 
+    is_tabular = True
+
     _order: list[int]
     """The columns of t, x, y and p."""
 

@@ -8,6 +8,7 @@ from evreel.core.errors import EvreelError
 from evreel.server.change_requests import Configure
 from evreel.server.control import change
 from evreel.store.archive import Archive
+from evreel.store.index.cameras import no_such_camera
 from evreel.store.status import CameraStatus
 
 _PATIENCE_S = 10
@@ -24,7 +25,7 @@ def configure(data: Path, camera: str, changes: Mapping[str, str | None]) -> Cam
         status = archive.status()
         known = {each.name: each for each in status.cameras}
         if camera not in known:
-            raise EvreelError(f"There is no camera {camera!r}. There are: {', '.join(known) or 'none'}.")
+            raise EvreelError(no_such_camera(camera, list(known)))
         return known[camera], status.server.running and known[camera].health == "recording"
 
     found, may_answer = look()

@@ -24,7 +24,7 @@ _LIMITS = {
 
 @dataclass(frozen=True)
 class AlertSettings:
-    """`public_url` is where the links in alerts lead, if not to the address at which HTTP is served."""
+    """Where alerts go. Their links lead to `public_url`, or else to the address at which HTTP is served."""
 
     webhooks: tuple[str, ...] = field(default=(), repr=False)
     mqtt: str | None = field(default=None, repr=False)

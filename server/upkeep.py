@@ -30,7 +30,7 @@ def cut_video(path: Path, frames: slice, fps: Fraction) -> bytes:
 
 
 class Upkeep:
-    """Each step does a little, and returns True if there is more to do at once."""
+    """Deletes and erases footage. Each step does a little, and returns True if there is more to do."""
 
     def __init__(self, store: Store, queue: Queue, settings: ServerSettings) -> None:
         self._store, self._queue, self._settings = store, queue, settings

@@ -121,7 +121,7 @@ def add_run(db: sqlite3.Connection, facts: RunFacts) -> StoredRun:
 
 
 def require_possible_times(chunk: wire.Chunk, offset_us: int) -> None:
-    """Raises MalformedError if the offset moves any of the chunk's times off the calendar."""
+    """Raise MalformedError if the offset moves any of the chunk's times off the calendar."""
     last_us = max(period.end_us for period in [chunk.period, *(loss.period for loss in chunk.losses)])
     require(
         chunk.period.start_us + offset_us >= 0 and last_us + offset_us < END_OF_TIME_US,
@@ -130,7 +130,7 @@ def require_possible_times(chunk: wire.Chunk, offset_us: int) -> None:
 
 
 def is_new(db: sqlite3.Connection, run: StoredRun, chunk: wire.Chunk) -> bool:
-    """False for a repeat. Raises MalformedError if the chunk contradicts what its run has stored."""
+    """Say whether it is no repeat. Raises MalformedError if the chunk contradicts what its run has stored."""
     require(
         (chunk.run.sensor, chunk.run.has_frames) == (run.sensor, run.has_frames),
         "the chunk describes its run differently from the chunks before it",

@@ -38,13 +38,13 @@ _LEAST_SHARED = 0.9
 
 _CELL = 8
 _LEAST_SHARED_COARSE = 0.4
-"""The same in cells of `_CELL` pixels a side, for events made from coarse counts, which spill around."""
+"""The share in cells of `_CELL` pixels a side, for events made from coarse counts, which spill around."""
 
 _MOST_DIFFERENCE = 8
 """The mean difference in grey levels between thumbnails of one keyframe."""
 
 _MOST_CHANGE = 40
-"""The same between neighbouring keyframes."""
+"""The mean difference between thumbnails of neighbouring keyframes."""
 
 
 def settle(archive: Archive, db: sqlite3.Connection, run: StoredRun, chunk: Chunk) -> None:

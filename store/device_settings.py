@@ -14,7 +14,7 @@ from evreel.transport.settings import SETTINGS, parser_of
 
 @dataclass(frozen=True, slots=True)
 class SettingStatus:
-    """docs/status.md explains each field."""
+    """How one setting of a device stands. docs/status.md explains each field."""
 
     name: str
     value: str | None

@@ -113,7 +113,7 @@ class ServerReport:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class CameraStatus:
-    """docs/status.md explains each field."""
+    """How one camera stands. docs/status.md explains each field."""
 
     name: str
     health: Literal["recording", "connected", "trouble", "offline", "never connected"]

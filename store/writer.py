@@ -85,11 +85,11 @@ class Store:
         return refusals
 
     def count_refusals(self, count: int) -> None:
-        """Held until `flush_notes`."""
+        """Count refused messages, in memory until `flush_notes`."""
         self._refusals += count
 
     def note_contact(self, hello: Hello) -> None:
-        """Held until `flush_notes`, so that an edge can be answered even while the disk fails."""
+        """Note a greeting in memory until `flush_notes`, so that it is answered even while the disk fails."""
         self._contacts[hello.camera] = now_us(), hello
 
     def flush_notes(self) -> None:
@@ -219,10 +219,7 @@ def open_store(
 def open_locked(
     folder: Folder, on_progress: Callable[[], None], cut_video: CutVideo | None = None
 ) -> Iterator[Store]:
-    """Open the store.
-
-    The same, for a caller that has the lock. `on_progress` is called for each file that is recovered.
-    """
+    """Open and recover a folder whose lock the caller has. `on_progress` is called for each file."""
     found = folder.check_format() if folder.marker.exists() else None
     with closing(open_index(folder.index)) as db:
         store = Store(folder, db, ArrivalClock(folder))

@@ -16,9 +16,8 @@ from typing import Literal
 import msgspec
 
 from evreel.core.time import MILLISECOND, SECOND
-from evreel.transport.envelope import MalformedError
 from evreel.transport.greeting import MAX_CLOCKS, ClockOffset
-from evreel.transport.spool import write_whole
+from evreel.transport.spool import read_saved, write_whole
 from evreel.transport.steady import Host, this_host
 
 log = logging.getLogger(__name__)
@@ -67,7 +66,7 @@ class _State:
 
 
 class Clock:
-    """Any thread may read it. One thread calls the methods that change it."""
+    """The device's clock and its offset from the server's. Any thread may read it, and one changes it."""
 
     def __init__(self, folder: Path, host: Host | None = None) -> None:
         self._path, self._host = folder / "clock.json", host or this_host()
@@ -140,14 +139,8 @@ class Clock:
         return self.steady_us() + self.lead_us + self.current.offset_us
 
     def _load(self) -> _State | None:
-        try:
-            state = msgspec.json.decode(self._path.read_bytes(), type=_State)
-        except FileNotFoundError:
-            return None
-        except (msgspec.DecodeError, MalformedError, OSError) as error:
-            log.warning("Cannot read %s, so waiting footage will have doubtful times: %s", self._path, error)
-            return None
-        return state if state.offsets else None
+        state = read_saved(self._path, _State, "waiting footage will have doubtful times")
+        return state if state and state.offsets else None
 
     def _begin(self, earlier: _State | None) -> _State:
         at_us, guess_us = self.steady_us(), self._host.wall_us()

@@ -47,7 +47,7 @@ class Preview:
         require(is_whole, "a preview's keyframe must be a whole picture")
 
     def unpack_counts(self) -> Counts:
-        """Raises MalformedError."""
+        """Decompress the counts. Raises MalformedError."""
         try:
             counts = zstandard.ZstdDecompressor().stream_reader(self.counts).read(self.sensor.pixels + 1)
         except zstandard.ZstdError as error:

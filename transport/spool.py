@@ -8,11 +8,17 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+import msgspec
 
 from evreel.core import replace
 from evreel.core.errors import EvreelError
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 QUOTA_SHARE = 0.5
 """The default quota, as a share of the disk space that is free or already the spool's."""
@@ -140,6 +146,22 @@ class Spool:
 def write_whole(path: Path, content: bytes) -> None:
     """Create or replace a file in a spool's folder in one step. The next chunk's sync makes it durable."""
     replace.write_whole(path, [content], _PARTIAL, mode=0o600)
+
+
+def read_saved(path: Path, kind: type[T], if_lost: str) -> T | None:
+    """Read a JSON file in a spool's folder. If it is damaged, warn of what follows `if_lost`."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except (msgspec.DecodeError, EvreelError, KeyError, OSError) as error:
+        log.warning("Cannot read %s, so %s: %s", path, if_lost, error)
+        return None
+
+
+def default_folder(camera: str) -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return state / "evreel/spool" / quote(camera, safe="").replace(".", "%2E")
 
 
 def _lock(folder: Path) -> int:

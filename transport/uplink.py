@@ -14,7 +14,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND
 from evreel.core.units import parse_bytes
 from evreel.transport.greeting import Uplink
-from evreel.transport.spool import write_whole
+from evreel.transport.spool import read_saved, write_whole
 
 log = logging.getLogger(__name__)
 
@@ -138,13 +138,8 @@ class UplinkMeter:
     def __init__(self, folder: Path, now_us: Callable[[], int], limit: UplinkLimit | None = None) -> None:
         self._path, self._now_us, self.limit = folder / "uplink.json", now_us, limit
         self._saved_us, self._unsaved_bytes = now_us(), 0
-        self._account = _Account(now_us())
-        try:
-            self._account = msgspec.json.decode(self._path.read_bytes(), type=_Account)
-        except FileNotFoundError:
-            pass
-        except (msgspec.DecodeError, EvreelError, KeyError, OSError) as error:
-            log.warning("Cannot read %s, so the uplink is counted from nothing: %s", self._path, error)
+        saved = read_saved(self._path, _Account, "the uplink is counted from nothing")
+        self._account = saved or _Account(now_us())
 
     @property
     def spare_s(self) -> float:

@@ -9,7 +9,7 @@ from evreel.core.errors import EvreelError, as_flag
 
 
 class Failures:
-    """With one recording in all, its error is the command's own."""
+    """Notes the recordings that failed. With one recording in all, its error is the command's own."""
 
     def __init__(self, total: int) -> None:
         self._total = total

@@ -56,7 +56,7 @@ class Ring:
         return hull(periods) if periods else None
 
     def add(self, chunk: Chunk) -> None:
-        """Raises OSError."""
+        """Keep a chunk's originals. Raises OSError."""
         period, message = chunk.period, seal(chunk)
         shelf = _Shelf(period.start_us // _SHELF_US * _SHELF_US, chunk.run.id, chunk.run.clock_id)
         path = self._folder / shelf.name / f"{period.start_us}-{period.end_us}.chunk"

@@ -42,7 +42,7 @@ def libcaer_events(records: bytes | memoryview, base_us: int) -> Events:
 
 
 class Aedat3Reader(Reader):
-    """Each packet is a place."""
+    """Reads an AEDAT 3 file, and can seek to any packet."""
 
     def __init__(self, path: Path, options: ReadOptions = AS_STATED) -> None:
         super().__init__(path, options)

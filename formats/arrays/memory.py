@@ -20,7 +20,7 @@ _MOST_STEPS_BACK = 20
 
 
 class ArrayRecording(ArraysReader):
-    """Integer times are microseconds, unless the options say otherwise. The arrays are not copied."""
+    """Reads arrays without copying them. Integer times are microseconds, unless the options differ."""
 
     model = "Arrays"
 

@@ -29,7 +29,7 @@ _FIXED_POINT = 32
 
 
 class ErgbReader(IndexedReader):
-    """Each file of events is a place."""
+    """Reads a sequence's folder, and can seek to any file of events."""
 
     _outside_share = 1 / 2  # the events were warped to the frames' view, which is the narrower
 

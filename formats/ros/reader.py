@@ -27,7 +27,7 @@ _PLACE_NS = 10**9 // 4
 
 
 class RosReader(Reader):
-    """Each quarter second of the bag is a place."""
+    """Reads a bag, and can seek to any quarter second."""
 
     def __init__(self, path: Path, options: ReadOptions = AS_STATED) -> None:
         super().__init__(path, options)

@@ -21,7 +21,7 @@ _PICTURE_LASTS_US = 86_400 * SECOND
 
 
 class Dispatcher:
-    """No method waits for a receiver. Raises EvreelError for an address that is malformed."""
+    """Sends alerts, and never waits for a receiver. Raises EvreelError for an address that is malformed."""
 
     def __init__(self, settings: AlertSettings, archive: Archive, token: str | None) -> None:
         self._archive, self._token, self._troubles = archive, token, Troubles()

@@ -7,7 +7,7 @@ from evreel.store.status import Status
 
 
 class Troubles:
-    """Each trouble is told once, and again only after it has passed."""
+    """Tells of each trouble once, and again only after it has passed."""
 
     def __init__(self) -> None:
         self._standing: set[tuple[Kind, str | None]] = set()

@@ -37,4 +37,4 @@ class Webhook:
             )
 
     def close(self) -> None:
-        """It holds nothing open."""
+        """Do nothing, since it holds nothing open."""

@@ -30,7 +30,7 @@ ADVICE = "Ask for less at a time, or run `evreel export --data` on the server, w
 
 @dataclass(frozen=True)
 class ExportRequest:
-    """`suffix` is that of the file to make. A .zip holds PNGs."""
+    """An export to make, as a file with this `suffix`. A .zip holds PNGs."""
 
     footage: LocalFootage
     camera: str

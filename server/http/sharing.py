@@ -31,7 +31,7 @@ _GONE = "This footage is not available."
 
 @dataclass(frozen=True)
 class SharedLink:
-    """`path` is relative to the server's root."""
+    """A link, as its `path` from the server's root."""
 
     path: str
     expires: str

@@ -77,7 +77,7 @@ class Renderer:
             raise kind(_explain(error, f"The {options.name} engine cannot be loaded: ")) from None
 
     def render(self, order: Order, on_frame: Callable[[], None]) -> Rendered:
-        """`on_frame` is also called while the engine compiles. Raises RenderError."""
+        """Make a clip. `on_frame` is also called while the engine compiles. Raises RenderError."""
         on_progress.set(on_frame)
         try:
             return _render(self._engine, order, on_frame)

@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 def rename(db: sqlite3.Connection, folder: Folder, old: str, new: str) -> None:
-    """Raises EvreelError unless `old` is a camera's name and `new` is free."""
+    """Rename a camera. Raises EvreelError unless `old` is a camera's name and `new` is free."""
     check_camera_name(new)
     finish(db, folder)
     enrolled = folder.enrolled().values()

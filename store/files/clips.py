@@ -93,7 +93,7 @@ def read_own_facts(folder: Folder, path: Path) -> ClipFacts | None:
 
 
 def read_verified_facts(path: Path) -> ClipFacts | None:
-    """Like `read_facts`, but reads the whole file, and is None too if the video is damaged."""
+    """Read the whole file, and return its facts, or None if they or the video are damaged."""
     if facts := read_facts(path):
         content = path.read_bytes()
         (size,) = _SIZE.unpack(content[-_SIZE.size :])

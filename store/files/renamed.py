@@ -9,7 +9,7 @@ from evreel.store.files.folder import Folder
 
 @dataclass(frozen=True, slots=True)
 class FormerName:
-    """`new` is the camera's present name. Until the rename `is_done`, some files may still bear `old`."""
+    """A camera's `old` name and its present one. Until the rename `is_done`, files may still bear the old."""
 
     old: str
     new: str
@@ -17,7 +17,7 @@ class FormerName:
 
 
 def former_names(folder: Folder) -> list[FormerName]:
-    """Raises EvreelError if their file is damaged."""
+    """List the renames. Raises EvreelError if their file is damaged."""
     return read_list(folder.renamed, FormerName)
 
 

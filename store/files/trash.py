@@ -10,7 +10,7 @@ logger = logging.getLogger(__name__)
 
 
 def add(db: sqlite3.Connection, path: str) -> None:
-    """Call this in the transaction that deletes the file's row, and `empty` after it."""
+    """Mark a file for deletion, in the transaction that deletes its row. Call `empty` after that."""
     db.execute("INSERT OR IGNORE INTO trash VALUES (?)", [path])
 
 

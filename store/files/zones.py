@@ -68,7 +68,7 @@ def zones_file(folder: Folder, camera: str) -> Path:
 
 
 def watch_of(folder: Folder, camera: str) -> Watch:
-    """Raises EvreelError if the camera's file is damaged."""
+    """Return the camera's zones and sensitivity. Raises EvreelError if their file is damaged."""
     watch = next(iter(read_list(zones_file(folder, camera), Watch)), Watch())
     watch.check()
     return watch

@@ -11,6 +11,7 @@ from pathlib import Path
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, intersection, without
 from evreel.core.time import END_OF_TIME_US, TimeRange
+from evreel.core.units import quantity
 from evreel.store import catalog
 from evreel.store.archive import Archive
 from evreel.store.files import clips, log
@@ -67,7 +68,7 @@ def _finding(path: Path, what: str, is_problem: bool = True) -> Finding:
 
 
 def check(archive: Archive, on_file: Callable[[], None] = lambda: None) -> Iterator[Finding]:
-    """Reads every byte of the footage, and calls `on_file` after each file."""
+    """Yield what is amiss. It reads every byte of the footage, and calls `on_file` after each file."""
     index = archive.folder.index
     try:
         yield from _check_index(archive)
@@ -153,7 +154,7 @@ def _check_log(archive: Archive, row: sqlite3.Row) -> Iterator[Finding]:
     if indexed and holes:
         yield _finding(path, f"is damaged from byte {holes[0]}, and has lost {len(indexed)} of its chunks")
     elif unknown:
-        yield _finding(path, f"holds {unknown} chunks that the index lacks")
+        yield _finding(path, f"holds {quantity(unknown, 'chunk')} that the index lacks")
     elif holes:
         yield _finding(path, f"is damaged from byte {holes[0]}, in a part that the index does not use", False)
 

@@ -49,7 +49,7 @@ def check_and_repair(archive: Archive, progress: Progress) -> tuple[list[Finding
 
 
 def repair(archive: Archive, findings: Iterable[Finding], on_file: Callable[[], None]) -> None:
-    """The caller holds the lock. A damaged clip is moved to `damaged/`, so that it is rendered again."""
+    """Rebuild the index, under the caller's lock. A damaged clip goes to `damaged/`, to be rendered again."""
     folder = archive.folder
     for directory in folder.cameras.glob("*/originals/*/"):
         _mend_run(archive, directory)

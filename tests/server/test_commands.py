@@ -125,7 +125,7 @@ GROUP, MEMBER, STRANGER = 61_000, 61_001, 61_002
 # Python may lie where only root can read it, so it is all imported before the user changes.
 AS_USER = """
 import os, sys
-import encodings.idna, multiprocessing.synchronize, tqdm
+import ctypes, difflib, encodings.idna, multiprocessing.synchronize, tqdm
 from evreel import api, cli
 from evreel.footage.export import exporter
 from evreel.server import control

@@ -1,14 +1,12 @@
 """`evreel capture`."""
 
 import logging
-import os
 import signal
 import threading
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
-from urllib.parse import quote
 
 import click
 
@@ -141,7 +139,7 @@ def command(
     from evreel.core.notify import Notifier
     from evreel.transport.keys import CameraKeys
     from evreel.transport.link import Link
-    from evreel.transport.spool import Spool
+    from evreel.transport.spool import Spool, default_folder
 
     stop = threading.Event()
     for number in signal.SIGTERM, signal.SIGINT:
@@ -169,7 +167,7 @@ def command(
     notifier = Notifier()
     with (
         closing(Link(server, keys)) as link,
-        closing(Spool(spool or _default_spool(camera), spool_quota)) as queue,
+        closing(Spool(spool or default_folder(camera), spool_quota)) as queue,
     ):
         capture = Capture(opened, options, queue, link, stop)
 
@@ -182,8 +180,3 @@ def command(
     notifier.stopping()
     for line in summarise(capture.totals, opened, options):
         log.info("%s", line)
-
-
-def _default_spool(camera: str) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return state / "evreel/spool" / quote(camera, safe="").replace(".", "%2E")

@@ -4,7 +4,7 @@ import json
 import signal
 import threading
 from fractions import Fraction
-from pathlib import Path
+from typing import Any
 
 import click
 
@@ -71,22 +71,17 @@ _SIZE = Parsed("size", parse_size)
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the addresses as a line of JSON, once ready.")
 def command(
-    data: Path,
-    listen: str,
-    http: str,
-    token: str | None,
-    read_group: str | None,
     fps: Fraction | None,
     engine: EngineOptions,
     for_camera: tuple[str, ...],
-    workers: int | None,
-    ray: str | None,
     lease: int,
     webhook: tuple[str, ...],
     mqtt: str | None,
     public_url: str | None,
     as_json: bool,
-    **limits: int | None,
+    keep_free: int | None,
+    episodes_max_age: int | None,
+    **rest: Any,
 ) -> None:
     """Store what cameras send, and render it as video.
 
@@ -104,27 +99,17 @@ def command(
         rendering,
         renderings_by_camera,
     )
-    from evreel.store.status import Limit, Limits
+    from evreel.store.status import KINDS, Limit, Limits
 
     fps = fps or DEFAULT_FPS
-    originals, video = (
-        Limit(limits[f"{kind}_max_age"], limits[f"{kind}_max_bytes"]) for kind in ("originals", "video")
-    )
+    originals, video = (Limit(rest.pop(f"{kind}_max_age"), rest.pop(f"{kind}_max_bytes")) for kind in KINDS)
     settings = ServerSettings(
-        data=data,
-        listen=listen,
-        http=http,
-        token=token,
-        read_group=read_group,
         default=rendering(engine, fps),
         by_camera=renderings_by_camera(for_camera, engine, fps),
-        workers=workers,
-        ray=ray,
         lease_s=lease / 1e6,
-        limits=Limits(
-            originals, video, limits["keep_free"], limits_by_camera(for_camera), limits["episodes_max_age"]
-        ),
+        limits=Limits(originals, video, keep_free, limits_by_camera(for_camera), episodes_max_age),
         alerts=AlertSettings(webhook, mqtt, public_url),
+        **rest,
     )
     settings.limits.check()
     serve(settings, stop, lambda addresses: click.echo(json.dumps(vars(addresses))) if as_json else None)

@@ -34,7 +34,7 @@ _DEVICE_SIZE = Sensor(1280, 720)
 
 
 class LiveFrames:
-    """Its keyframes are timed by `steady_us`. `problem` says why there are none just now."""
+    """Takes keyframes, timed by `steady_us`. `problem` says why there are none just now."""
 
     def __init__(self, address: str, size: Sensor | None = None) -> None:
         self.name, self.spacing_us = shown(address), SECOND
