@@ -7,7 +7,8 @@ python benchmarks/thrift.py sizes
 python benchmarks/thrift.py keyframes one-by-one-person-detection.mp4
 
 A video is simulated once, and kept in build/benchmarks/. Thrift's bytes are all that capture counts for its
-link: messages, replies, greetings and their headers. x264's are its bare stream. PSNR is in RGB.
+link: messages, replies, greetings and their headers. x264's are its bare stream. PSNR is in RGB, of the same
+frames and after the same conversion of colours.
 """
 
 import subprocess
@@ -32,17 +33,19 @@ from evreel.capture.thrift.pacing import Pacing
 from evreel.cli.tables import print_table
 from evreel.core.colour import as_rgb
 from evreel.core.events import Sensor
-from evreel.core.motion import measure
 from evreel.core.ranges import ALL_TIME
 from evreel.core.recording import Batch, Image, Keyframe
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.footage.options import RenderOptions
 from evreel.footage.reconstruction import reconstruct_frames
 from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
+from evreel.server.episodes.detector import Detector
+from evreel.store.files.zones import Watch
 from evreel.store.originals import batches
 from evreel.train.data.take import Take
 from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import Chunk, Run, parse_chunk
+from evreel.transport.codec import decode_events
 from evreel.transport.envelope import seal
 from evreel.transport.greeting import ClockOffset, Hello, Uplink
 from evreel.transport.keyframes import KeyframeDecoder
@@ -51,13 +54,12 @@ from evreel.transport.uplink import DAY_S, link_bytes
 from evreel.transport.video import as_image, as_yuv420
 from support.edge import Played, Router
 
-CRFS = 17, 20, 23, 26, 29, 32, 35, 39, 44
+CRFS = 15, 19, 23, 27, 31, 35, 39, 44
 STILL_HALF = slice(0, 130), slice(0, 346)
 
 
 @dataclass(frozen=True)
 class Point:
-    setting: str
     kbit_s: float
     db: float
 
@@ -114,6 +116,10 @@ def sparse(cuts: list[Batch]) -> list[Batch]:
     return [replace(cut, keyframes=tuple(filter(kept.__contains__, cut.keyframes))) for cut in cuts]
 
 
+FORMS = {"all frames": list, "a frame a second": sparse}
+"""What the camera gives thrift."""
+
+
 def kbit_s_of(chunks: list[Chunk]) -> float:
     """Return their rate on the link, as the sender paces, bundles and greets."""
     run, period = chunks[0].run, TimeRange(chunks[0].period.start_us, chunks[-1].period.end_us)
@@ -165,7 +171,7 @@ def x264(frames: list[Keyframe], crf: int, score_every: int = 0) -> Point:
         decoded = (frame for packet in [*packets, None] for frame in decoder.decode(packet))
         scored = (as_image(frame, is_grey=False) for frame in islice(decoded, 0, None, score_every))
         db = psnr(scored, frames[::score_every])
-    return Point(f"CRF {crf}", sum(p.size for p in packets) * 8e-3 * fps_of(frames) / len(frames), db)
+    return Point(sum(p.size for p in packets) * 8e-3 * fps_of(frames) / len(frames), db)
 
 
 def frames_in(cuts: Iterable[Batch]) -> list[Keyframe]:
@@ -186,8 +192,9 @@ def main() -> None:
 @click.option(
     "--score-every", default=7, help="Score one frame in so many. It must not divide the frame rate."
 )
+@click.option("--form", "forms", multiple=True, type=click.Choice(FORMS), default=tuple(FORMS))
 @click.option("-o", "--out", type=click.Path(dir_okay=False), help="Draw the curves in this picture.")
-def curves(videos, recordings, road, seconds, qualities, score_every, out) -> None:
+def curves(videos, recordings, road, seconds, qualities, score_every, forms, out) -> None:
     """Bytes against PSNR, for thrift with `fusion` and for x264."""
     scenes = {video.stem: FileSource(simulated(video, "346x260", seconds)) for video in videos}
     if road:
@@ -195,21 +202,18 @@ def curves(videos, recordings, road, seconds, qualities, score_every, out) -> No
     drawn = {}
     for name, recording in scenes.items():
         frames = frames_in(cuts := list(cuts_of(recording, DAVIS)))
-        peer, ours, rows = [x264(frames, crf, score_every) for crf in reversed(CRFS)], [], []
-        for quality in qualities:
-            chunks = chunks_of(cuts, DAVIS, quality=quality)
-            ours.append(
-                point := Point(str(quality), kbit_s_of(chunks), psnr_of(chunks, frames[::score_every]))
-            )
+        peer, rows = [x264(frames, crf, score_every) for crf in reversed(CRFS)], []
+        drawn[name] = {"x264 veryfast": peer}
+        for form, quality in product(forms, qualities):
+            chunks = chunks_of(FORMS[form](cuts), DAVIS, quality=quality)
+            point = Point(kbit_s_of(chunks), psnr_of(chunks, frames[::score_every]))
+            drawn[name].setdefault(f"thrift, {form}", []).append(point)
             rates = np.log([each.kbit_s for each in peer])
             equal = np.exp(np.interp(point.db, [each.db for each in peer], rates, np.nan, np.nan))
             events = sum(len(chunk.events) for chunk in chunks) * 8e-3 * fps_of(frames) / len(frames)
-            figures = point.db, point.kbit_s, events, equal
-            rows.append((quality, *(f"{figure:.1f}" for figure in figures), f"{point.kbit_s / equal:.2f}"))
-        print_table(
-            (f"{name}: quality", "dB", "kbit/s", "Of them events", "x264 at that PSNR", "Ratio"), rows
-        )
-        drawn[name] = {"x264 veryfast": peer, "thrift": ours}
+            figures = (f"{figure:.1f}" for figure in (point.db, point.kbit_s, events, equal))
+            rows.append((form, quality, *figures, f"{point.kbit_s / equal:.2f}"))
+        print_table((name, "Quality", "dB", "kbit/s", "Of them events", "x264 at that PSNR", "Ratio"), rows)
     if out:
         draw(drawn, out)
 
@@ -240,31 +244,29 @@ def quiet(recordings: Path, minutes: int) -> None:
     road, rows = take_of(recordings / "road.aedat4"), []
     for name, busy_s in ("empty", 0), ("now and then", 9):
         cuts = list(alternating(road, minutes, busy_s))
-        chunks = chunks_of([replace(cut, keyframes=cut.keyframes[:1]) for cut in cuts], DAVIS)
-        rates = kbit_s_of(chunks), x264(frames_in(cuts[:360]), 23).kbit_s  # The rest repeats these.
-        moved = [
-            chunk
-            for chunk, cut in zip(chunks, cuts, strict=True)
-            if measure(cut.events, DAVIS, cut.period).cells
-        ]
-        figures = *(f"{rate:.2f}" for rate in rates), f"{rates[0] / rates[1]:.3f}"
-        rows.append((name, *figures, len(moved), sum(bool(chunk.events) for chunk in moved)))
-    print_table(
-        ("Scene", "kbit/s", "x264, CRF 23", "Ratio", "Seconds of motion", "Of them with events"), rows
-    )
+        peer = x264(frames_in(cuts[:180]), 23).kbit_s  # The rest repeats these.
+        for form, thinned in FORMS.items():
+            chunks = chunks_of(thinned(cuts), DAVIS)
+            sent = (Batch(chunk.period, decode_events(chunk)) for chunk in chunks if chunk.events)
+            detector, start_us = Detector(DAVIS), cuts[0].period.start_us
+            moves_us = (each.period.start_us for batch in sent for each in detector.add(batch, Watch()))
+            found = len({(t_us - start_us) // (180 * SECOND) for t_us in moves_us})
+            figures = f"{(kbit_s := kbit_s_of(chunks)):.2f}", f"{peer:.1f}", f"{kbit_s / peer:.3f}"
+            rows.append((name, form, *figures, f"{found} of {minutes // 3 * bool(busy_s)}"))
+    print_table(("Scene", "Camera gives", "kbit/s", "x264, CRF 23", "Ratio", "Episodes found"), rows)
 
 
 @main.command()
 @recordings_option
-@click.option("--minutes", default=6)
+@click.option("--minutes", default=3)
 def cost(recordings: Path, minutes: int) -> None:
     """CPU and memory of a real `evreel capture` on those scenes, start-up included, beside ffmpeg's x264."""
     road, rows = take_of(recordings / "road.aedat4"), []
-    for name, busy_s in ("empty", 0), ("now and then", 9):
+    for (name, busy_s), form in product([("empty", 0), ("now and then", 9)], FORMS):
         cuts = list(alternating(road, minutes, busy_s))
         with tempfile.TemporaryDirectory() as folder, Router() as router:
             file, raw = Path(folder, "scene.aedat4"), Path(folder, "frames.grey")
-            write_aedat4(file, Played([replace(cut, keyframes=cut.keyframes[:1]) for cut in cuts], DAVIS))
+            write_aedat4(file, Played(FORMS[form](cuts), DAVIS))
             with raw.open("wb") as frames:
                 frames.writelines(frame.image.tobytes() for frame in frames_in(cuts))
             where = "--camera=bench", f"--server={router.address}", f"--spool={folder}/spool"
@@ -274,8 +276,8 @@ def cost(recordings: Path, minutes: int) -> None:
             peer = cost_of("ffmpeg", *source.split(), raw, *encode.split())
         kbit_s = sum(link_bytes(len(seal(message))) for message in router.messages) * 8e-3 / 60 / minutes
         figures = kbit_s, ours.cpu_s, peer.cpu_s, ours.cpu_s / peer.cpu_s, ours.peak_mb
-        rows.append((name, *(f"{figure:.2f}" for figure in figures)))
-    print_table(("Scene", "kbit/s", "CPU s", "x264's", "Ratio", "Peak MB"), rows)
+        rows.append((name, form, *(f"{figure:.2f}" for figure in figures)))
+    print_table(("Scene", "Camera gives", "kbit/s", "CPU s", "x264's", "Ratio", "Peak MB"), rows)
 
 
 @main.command()
