@@ -118,6 +118,7 @@ def sparse(cuts: list[Batch]) -> list[Batch]:
 
 FORMS = {"all frames": list, "a frame a second": sparse}
 """What the camera gives thrift."""
+forms_option = click.option("--form", "forms", multiple=True, type=click.Choice(FORMS), default=tuple(FORMS))
 
 
 def kbit_s_of(chunks: list[Chunk]) -> float:
@@ -192,7 +193,7 @@ def main() -> None:
 @click.option(
     "--score-every", default=7, help="Score one frame in so many. It must not divide the frame rate."
 )
-@click.option("--form", "forms", multiple=True, type=click.Choice(FORMS), default=tuple(FORMS))
+@forms_option
 @click.option("-o", "--out", type=click.Path(dir_okay=False), help="Draw the curves in this picture.")
 def curves(videos, recordings, road, seconds, qualities, score_every, forms, out) -> None:
     """Bytes against PSNR, for thrift with `fusion` and for x264."""
@@ -259,10 +260,11 @@ def quiet(recordings: Path, minutes: int) -> None:
 @main.command()
 @recordings_option
 @click.option("--minutes", default=3)
-def cost(recordings: Path, minutes: int) -> None:
+@forms_option
+def cost(recordings: Path, minutes: int, forms: tuple[str, ...]) -> None:
     """CPU and memory of a real `evreel capture` on those scenes, start-up included, beside ffmpeg's x264."""
     road, rows = take_of(recordings / "road.aedat4"), []
-    for (name, busy_s), form in product([("empty", 0), ("now and then", 9)], FORMS):
+    for (name, busy_s), form in product([("empty", 0), ("now and then", 9)], forms):
         cuts = list(alternating(road, minutes, busy_s))
         with tempfile.TemporaryDirectory() as folder, Router() as router:
             file, raw = Path(folder, "scene.aedat4"), Path(folder, "frames.grey")

@@ -38,7 +38,7 @@ _SVT = "lp=1:keyint=-1:hierarchical-levels=4:use-fixed-qindex-offsets=2"
 _SVT_CRFS = 63, 61, 58, 55, 51, 46, 40, 33, 26
 _SVT_FINER = 60, 52, 42, 34, 26, 20, 14, 8, 0
 """For the first picture, at each quality. SVT-AV1 cannot see for how long that will be the background."""
-_SVT_PRESETS = {2**17: 6, 2**19: 8}
+_SVT_PRESETS = {2**17: 7, 2**19: 8}
 """For pictures of up to so many pixels. Larger ones get the quickest."""
 _QUICKEST_PRESET = 10
 _DELIMITER = b"\x12\x00"

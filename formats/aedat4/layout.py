@@ -5,7 +5,6 @@ from enum import IntEnum
 from typing import Any
 
 import numpy as np
-from flatbuffers.table import Table
 from numpy.typing import NDArray
 
 from evreel.core.events import Events
@@ -76,21 +75,23 @@ class Fields:
     def __init__(self, buffer: bytes | memoryview, identifier: str) -> None:
         if buffer[4:8] != identifier.encode():
             raise ValueError(f"not of type {identifier}")
-        self._buffer = buffer
-        self._table = Table(buffer, SIZE.unpack_from(buffer)[0])
+        # The library's accessors take as long as decompressing a frame.
+        self._buffer, (self._start,) = buffer, SIZE.unpack_from(buffer)
+        if (vtable := self._start - struct.unpack_from("<i", buffer, self._start)[0]) < 0:
+            raise ValueError("a table lies outside its buffer")
+        (size,) = struct.unpack_from("<H", buffer, vtable)
+        self._offsets = dict(enumerate(struct.unpack_from(f"<{size // 2}H", buffer, vtable), -2))
 
     def number(self, slot: int, code: str, default: int = 0) -> int:
         """A field whose type is the `struct` module's `code`."""
-        offset = self._table.Offset(4 + 2 * slot)
-        return (
-            struct.unpack_from(f"<{code}", self._buffer, self._table.Pos + offset)[0] if offset else default
-        )
+        offset = self._offsets.get(slot)
+        return struct.unpack_from(f"<{code}", self._buffer, self._start + offset)[0] if offset else default
 
     def vector(self, slot: int, item_bytes: int = 1) -> memoryview:
-        offset = self._table.Offset(4 + 2 * slot)
-        if not offset:
+        if not (offset := self._offsets.get(slot)):
             return memoryview(b"")
-        start, length = self._table.Vector(offset), self._table.VectorLen(offset) * item_bytes
+        start = self._start + offset + self.number(slot, "I") + SIZE.size
+        length = SIZE.unpack_from(self._buffer, start - SIZE.size)[0] * item_bytes
         if start + length > len(self._buffer):
             raise ValueError("a vector overruns its buffer")
         return memoryview(self._buffer)[start : start + length]
