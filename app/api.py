@@ -30,6 +30,7 @@ if TYPE_CHECKING:  # a listing loads no numpy
     from evreel.capture.sources.source import Source
     from evreel.core.events import Events
     from evreel.core.recording import Keyframe
+    from evreel.footage.thrift import PullStatus
     from evreel.formats.arrays.memory import ArrayRecording
     from evreel.reconstruct.engine import Engine, Frame
 
@@ -184,6 +185,20 @@ class Footage:
     ) -> Iterator[Keyframe]:
         """Yield the real frames that the camera took."""
         return self._service.keyframes(camera, self._range(camera, start, end, last), self._zone)
+
+    def pull(
+        self,
+        camera: str | None = None,
+        start: Start = None,
+        end: Time | None = None,
+        *,
+        last: Duration | None = None,
+        wait: bool = True,
+    ) -> PullStatus:
+        """Fetch thrifty footage's originals from its device and, with `wait`, see them rendered."""
+        from evreel.server.pulling import pull
+
+        return pull(self._service, camera, self._range(camera, start, end, last), wait)
 
     def export(
         self,

@@ -32,6 +32,11 @@ class Client:
         with self._open(route, parameters) as response:
             return json.load(response)
 
+    def post(self, route: str, **parameters: object) -> Any:
+        """Return the JSON that a POST to /api/`route` is answered with."""
+        with self._open(route, parameters, "POST") as response:
+            return json.load(response)
+
     def download(
         self, route: str, parameters: dict[str, object], file: IO[bytes], progress: Progress = no_progress
     ) -> Message:
@@ -46,10 +51,10 @@ class Client:
             return response.headers
 
     @contextmanager
-    def _open(self, route: str, parameters: dict[str, object]) -> Iterator[HTTPResponse]:
+    def _open(self, route: str, parameters: dict[str, object], method: str = "GET") -> Iterator[HTTPResponse]:
         query = urlencode({name: value for name, value in parameters.items() if value is not None})
         try:
-            request = urllib.request.Request(f"{self._base()}/api/{route}?{query}")
+            request = urllib.request.Request(f"{self._base()}/api/{route}?{query}", method=method)
             if self.token:
                 # Unredirected, so that the token never follows a redirect to another host.
                 request.add_unredirected_header("Authorization", f"Bearer {checked_token(self.token)}")

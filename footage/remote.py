@@ -20,6 +20,7 @@ from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
 from evreel.footage.service import Exported, FootageService, When, warn
+from evreel.footage.thrift import PullStatus
 from evreel.footage.times import Zone, unix_text, zone_text
 from evreel.store.model import Gap, RunSummary, Span
 from evreel.store.status import Status
@@ -88,6 +89,11 @@ class RemoteFootage(FootageService):
     ) -> list[ListedEpisode]:
         found = self.client.get("episodes", **_where(camera, period, zone), zone=in_zone)
         return self._as(list[ListedEpisode], found)
+
+    def pull_status(self, camera: str | None, period: TimeRange, asks: bool) -> PullStatus:
+        """Return how far a pull has got. With `asks`, ask for it first."""
+        send = self.client.post if asks else self.client.get
+        return self._as(PullStatus, send("pull", **_where(camera, period, None)))
 
     def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator["Frame"]:
         from evreel.formats.pngs import unzip_pngs

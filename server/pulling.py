@@ -2,76 +2,70 @@
 
 import logging
 import time
+from dataclasses import replace
 
 from evreel.core.errors import EvreelError
-from evreel.core.progress import Progress
-from evreel.core.ranges import ALL_TIME, without
+from evreel.core.progress import Progress, no_progress
+from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
-from evreel.footage.listing import NoFootageError, is_queued, why_empty
-from evreel.footage.thrift import thrifty_time
+from evreel.footage.listing import one_camera
+from evreel.footage.local import LocalFootage
+from evreel.footage.remote import RemoteFootage
+from evreel.footage.service import FootageService
+from evreel.footage.thrift import PullStatus, lacks_originals, pull_status
 from evreel.server.change_requests import Pull
 from evreel.server.control import change
 from evreel.store.archive import Archive
 from evreel.store.control_socket import hurry
-from evreel.store.device_requests import requests_of
 
 logger = logging.getLogger(__name__)
 
 _POLL_S = 0.25
-_STAYS = "The request stays, and is carried out once it can be."
 
 
-def pull(archive: Archive, camera: str, period: TimeRange) -> int:
-    """Ask the camera's device, and return the request's id, or 0 if the server has the originals already.
+def pull(
+    footage: FootageService,
+    camera: str | None,
+    period: TimeRange,
+    wait: bool = True,
+    progress: Progress = no_progress,
+) -> PullStatus:
+    """Ask for the originals and, with `wait`, return once they are rendered. `progress` counts seconds.
 
-    Raises EvreelError if there is no footage, or if the device has none of what is thrifty.
+    Raises EvreelError if there is no footage, or if the device refuses or has none of what is thrifty.
     """
-    if period == ALL_TIME:
-        raise EvreelError("A pull needs a range.", "Give {from} and {to}, or {last}.")
-    if _is_whole(archive, camera, period):
-        return 0
-    if request_id := change(archive.folder.root, Pull(camera, period)):
-        hurry(archive.folder, camera, period)
-        return request_id
-    found = thrifty_time(archive, camera, period)
-    if found.thrifty and not found.requested:
-        raise EvreelError(f"The device of {camera!r} no longer has the originals of this range.")
-    _require_footage(archive, camera, period)
-    return 0
-
-
-def _is_whole(archive: Archive, camera: str, period: TimeRange) -> bool:
-    """Whether all of the range has video that was made from originals."""
-    spans = archive.spans(camera, period)
-    return not (any(span.thrift for span in spans) or without(period, (span.period for span in spans)))
-
-
-def _require_footage(archive: Archive, camera: str, period: TimeRange) -> None:
-    if not (archive.spans(camera, period) or is_queued(archive, camera, period)):
-        raise NoFootageError(why_empty(archive, camera, period))
-
-
-def watch(archive: Archive, camera: str, period: TimeRange, request_id: int, progress: Progress) -> None:
-    """Return once the originals are here and rendered. `progress` counts seconds. Raises EvreelError."""
+    first = status = _status(footage, camera, period, asks=True)
     total_us, told = 0, ""
-    while not _is_whole(archive, camera, period):
-        asked = next(
-            (each for each in requests_of(archive.folder, camera) if each.request.id == request_id), None
-        )
-        answer, is_open = asked and asked.answer, bool(asked and asked.is_open)
-        if answer and answer.state == "refused":
-            raise EvreelError(f"The device of {camera!r} refused: {answer.text}")
-        left_us = sum(part.duration_us for part in thrifty_time(archive, camera, period).requested)
-        status = archive.status()
-        if not (is_open or (left_us and status.server.workers)):
-            _require_footage(archive, camera, period)
-            return
-        if not status.server.running:
-            raise EvreelError(f"No server is running. {_STAYS}")
-        is_away = any(each.name == camera and each.health == "offline" for each in status.cameras)
-        news = f"{camera!r} is offline. {_STAYS}" if is_away and is_open else answer.text if answer else ""
-        if news not in ("", told):
-            logger.warning("%s", told := news)
+    while wait and status.state in ("coming", "no_server"):
+        if status.state == "no_server":
+            raise EvreelError(status.note)
+        if status.note not in ("", told):
+            logger.warning("%s", told := status.note)
+        left_us = sum(part.duration_us for part in status.requested)
         total_us = max(total_us, left_us)
         progress((total_us - left_us) // SECOND, total_us // SECOND)
         time.sleep(_POLL_S)
+        status = _status(footage, status.camera, period, asks=False)
+    if status.state == "refused":
+        raise EvreelError(status.note)
+    return replace(status, was_needed=first.was_needed)
+
+
+def _status(footage: FootageService, camera: str | None, period: TimeRange, asks: bool) -> PullStatus:
+    if isinstance(footage, RemoteFootage):
+        return footage.pull_status(camera, period, asks)
+    assert isinstance(footage, LocalFootage)
+    return (ask if asks else pull_status)(footage.archive, one_camera(footage.archive, camera), period)
+
+
+def ask(archive: Archive, camera: str, period: TimeRange) -> PullStatus:
+    """Ask the camera's device, unless the server has all that it could send. Raises EvreelError."""
+    if period == ALL_TIME:
+        raise EvreelError("A pull needs a range.", "Give {from} and {to}, or {last}.")
+    is_asked = lacks_originals(archive, camera, period) and change(archive.folder.root, Pull(camera, period))
+    if is_asked:
+        hurry(archive.folder, camera, period)
+    status = pull_status(archive, camera, period)
+    if not is_asked and status.thrifty and not status.requested:
+        raise EvreelError(f"The device of {camera!r} no longer has the originals of this range.")
+    return replace(status, was_needed=bool(is_asked or status.requested))

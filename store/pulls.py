@@ -4,7 +4,7 @@ import sqlite3
 
 from evreel.core.ranges import ALL_TIME, without
 from evreel.core.time import SECOND, TimeRange, now_us
-from evreel.store.device_requests import ask, last_hello, requests_of
+from evreel.store.device_requests import Asked, ask, last_hello, requests_of
 from evreel.store.files.folder import Folder
 from evreel.transport.requests import PULL
 
@@ -22,10 +22,16 @@ def on_device(db: sqlite3.Connection, camera: str) -> TimeRange | None:
     return TimeRange((hello.ring or ALL_TIME).start_us, ALL_TIME.end_us)
 
 
+def of_range(folder: Folder, camera: str, period: TimeRange) -> list[Asked]:
+    """Return the open pulls and the last finished ones that overlap the range, oldest first."""
+    pulls = (asked for asked in requests_of(folder, camera) if asked.request.kind == PULL)
+    return [asked for asked in pulls if period.overlap(asked.request.period or ALL_TIME)]
+
+
 def being_pulled(folder: Folder, camera: str) -> dict[int, TimeRange]:
     """Return the range of each unfinished pull, under its id."""
-    pulls = (asked.request for asked in requests_of(folder, camera) if asked.is_open)
-    return {pull.id: pull.period or ALL_TIME for pull in pulls if pull.kind == PULL}
+    pulls = (asked.request for asked in of_range(folder, camera, ALL_TIME) if asked.is_open)
+    return {pull.id: pull.period or ALL_TIME for pull in pulls}
 
 
 def pull(db: sqlite3.Connection, folder: Folder, camera: str, period: TimeRange) -> int:

@@ -10,7 +10,7 @@ from evreel.footage import listing, motion
 from evreel.footage.listing import Listed, ListedGap, ListedSpan, Listing, TooLargeError
 from evreel.footage.motion import MotionRegion
 from evreel.footage.playlist import ListedClip, playlist
-from evreel.footage.thrift import ThriftyTime, thrifty_time
+from evreel.footage.thrift import PullStatus, pull_status
 from evreel.footage.timeline import Timeline, timeline
 from evreel.footage.times import iso_time
 from evreel.server import pulling
@@ -132,10 +132,15 @@ def hurry(footage: TheFootage, camera: OneCamera, period: Period) -> None:
 
 
 @router.post("/pull", status_code=202)
-def pull(footage: TheFootage, camera: OneCamera, period: Period) -> ThriftyTime:
+def pull(footage: TheFootage, camera: OneCamera, period: Period) -> PullStatus:
     """Ask the capture device for the originals of thrifty footage, which are then rendered in its place."""
-    pulling.pull(footage.archive, camera, period)
-    return thrifty_time(footage.archive, camera, period)
+    return pulling.ask(footage.archive, camera, period)
+
+
+@router.get("/pull")
+def pulled(footage: TheFootage, camera: OneCamera, period: Period) -> PullStatus:
+    """Say how far the pull of a range has got."""
+    return pull_status(footage.archive, camera, period)
 
 
 def _bound_search(archive: Archive, camera: str | None, period: TimeRange, region: MotionRegion) -> None:

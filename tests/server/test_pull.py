@@ -5,19 +5,21 @@ from urllib.request import Request, urlopen
 import numpy as np
 import pytest
 
+from evreel import open as open_footage
 from evreel.capture.thrift.originals import Originals
+from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.footage.thrift import thrifty_time
 from evreel.formats.aedat4 import write_aedat4
 from evreel.server import pulling
 from evreel.store.archive import Archive
-from evreel.store.device_requests import ask, requests_of
+from evreel.store.device_requests import ask, exchange, requests_of
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
 from evreel.transport.clock import Clock
 from evreel.transport.envelope import seal
 from evreel.transport.link import Link
-from evreel.transport.requests import ERASE, PULL, DeviceRequest
+from evreel.transport.requests import ERASE, PULL, Answer, DeviceRequest
 from evreel.transport.sender import Sender
 from evreel.transport.spool import Spool
 from support.chunks import add, make_run, store_and_render
@@ -55,7 +57,7 @@ def test_a_pull_gives_the_default_profiles_originals_across_kills_of_both_sides(
         assert thrifty_time(archive, "porch", wanted).pullable == [wanted]
         pull = "pull", "--data", data, *flags(wanted), "--camera"
         assert "already has" in evreel(*pull, "plain").stdout
-        evreel(*pull, "porch", "--no-wait")
+        evreel("pull", "--url", server.url, *flags(wanted), "--camera=porch", "--no-wait")
         assert thrifty_time(archive, "porch", wanted).requested == [wanted]
         # So slowly that the pull is only part of the way when both are killed.
         with server.start_capture(
@@ -66,7 +68,7 @@ def test_a_pull_gives_the_default_profiles_originals_across_kills_of_both_sides(
             edge.process.kill()
     assert requests_of(archive.folder, "porch")[0].is_open
     with Server(data, *QUICK) as server, server.start_capture(file, "porch", *thrift):
-        assert "no longer" not in evreel(*pull, "porch").stderr
+        assert not open_footage(server.url).pull("porch", wanted).thrifty
         assert not thrifty_time(archive, "porch", wanted).thrifty
         server.wait_until_rendered()
     assert originals(archive, "porch", wanted) == originals(archive, "plain", wanted)
@@ -120,17 +122,30 @@ def test_a_pulled_range_is_rendered_before_a_backlog(tmp_path, monkeypatch):
     period = archive.recordings("gate")[0].period
     monkeypatch.setattr(pulling, "change", lambda *_: 1)
     monkeypatch.setattr(pulling, "hurry", lambda _, *wish: hurried.append(wish))
-    assert pulling.pull(archive, "gate", period) and hurried == [("gate", period)]
+    assert pulling.ask(archive, "gate", period).was_needed and hurried == [("gate", period)]
 
 
 def test_a_pull_does_not_wait_for_the_device_once_the_originals_are_rendered(tmp_path):
     with open_store(tmp_path) as store:
         store_and_render(store, make_run(1))
-    archive, waits = Archive(tmp_path), []
+    archive = Archive(tmp_path)
     (span,) = archive.spans("gate")
-    unanswered = ask(archive.folder, "gate", PULL, span.period)
-    pulling.watch(archive, "gate", span.period, unanswered, lambda *step: waits.append(step))
-    assert not waits
+    ask(archive.folder, "gate", PULL, span.period)
+    assert open_footage(tmp_path).pull("gate", span.period).state == "done"
+
+
+def test_a_gap_is_asked_for_only_once(tmp_path, monkeypatch):
+    with open_store(tmp_path) as store:
+        store_and_render(store, make_run(1))
+    footage, folder = open_footage(tmp_path), Archive(tmp_path).folder
+    wider = TimeRange(footage.spans()[0].period.start_us - SECOND, footage.spans()[0].period.end_us)
+    monkeypatch.setattr(pulling, "change", lambda *_: ask(folder, "gate", PULL, wider))
+    assert footage.pull("gate", wider, wait=False).was_needed
+    with pytest.raises(EvreelError, match="No server is running"):
+        footage.pull("gate", wider)
+    exchange(folder, "gate", [Answer(asked.request.id) for asked in requests_of(folder, "gate")])
+    again = footage.pull("gate", wider)
+    assert (again.state, again.was_needed) == ("done", False)
 
 
 @pytest.fixture
