@@ -49,6 +49,8 @@ def recover(db: sqlite3.Connection, folder: Folder, on_progress: Callable[[], No
         for newest, _ in runs[-1:]:
             next_stamp(db, newest.order or newest.received_us)
         if is_new:
+            for camera in deleted.cameras(folder):
+                catalog.add_camera(db, camera)
             add_to_counter(db, "restored_clips", _restore_clips(db, folder, on_progress))
         for (camera,) in db.execute("SELECT name FROM cameras").fetchall():
             for restore in [rerender.reconcile, *[deleted.restore] * is_new]:

@@ -1,18 +1,23 @@
 """Remembers where retention has been, so that gaps can say so and a rebuild does not render them again."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 
+from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, hull, without
 from evreel.core.time import TimeRange
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
+from evreel.store.files.renamed import owner_of
 from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.connection import cut_out, insert, insert_merged
 from evreel.store.index.ranges import extent_of, originals_in, parts_in
 from evreel.store.jobs import plan
 from evreel.store.model import StoredRun, period_of
+
+NAME_FILE = "name.json"
 
 _MOST_OLD_RANGES = 1000
 """Of those before all of a camera's footage. The oldest are then merged, so that the file stays small."""
@@ -49,6 +54,15 @@ def remove(db: sqlite3.Connection, folder: Folder, camera: str, periods: Sequenc
         _save(db, folder, camera)
 
 
+def cameras(folder: Folder) -> Iterator[str]:
+    """Yield the cameras that have had footage deleted, since no run may be left to name them."""
+    for directory in (path.parent for path in folder.cameras.glob(f"*/{folder.deleted('any').name}")):
+        with suppress(EvreelError):
+            for name in read_list(directory / NAME_FILE, str) or [directory.name]:
+                if folder.camera(camera := owner_of(folder, directory, name)) == directory:
+                    yield camera
+
+
 def restore(db: sqlite3.Connection, folder: Folder, camera: str) -> None:
     """Enter the camera's file in a new index."""
     camera_id = camera_id_of(db, camera)
@@ -64,3 +78,6 @@ def restore(db: sqlite3.Connection, folder: Folder, camera: str) -> None:
 def _save(db: sqlite3.Connection, folder: Folder, camera: str) -> None:
     rows = db.execute("SELECT * FROM deleted WHERE camera_id = ? ORDER BY end_us", [camera_id_of(db, camera)])
     write_json(folder.deleted(camera), [period_of(row) for row in rows])
+    directory = folder.camera(camera)
+    if directory.name != camera and not (directory / NAME_FILE).exists():
+        write_json(directory / NAME_FILE, [camera])

@@ -42,6 +42,7 @@ _OURS_AT_THE_TOP = {
 _OURS_OF_A_CAMERA = (
     "rerenders.json",
     "deleted.json",
+    "name.json",
     "shown.json",
     "zones.json",
     "rigs.json",

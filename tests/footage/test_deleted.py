@@ -6,7 +6,7 @@ from evreel.store.model import DAY_US
 from evreel.store.status import Limit, Limits
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import open_store
-from support.chunks import NOW_US, add, at, make_run
+from support.chunks import NOW_US, add, at, forget_index, make_run
 
 
 @pytest.fixture
@@ -14,7 +14,7 @@ def kept_for(tmp_path):
     """Makes a folder that got 4 s of footage on each of two days, and keeps it for so many."""
 
     def make(days):
-        chunks = make_run(8)
+        chunks = make_run(8, camera="Front gate")
         with open_store(tmp_path) as store:
             add(store, chunks[:4], NOW_US - 4 * DAY_US)
             add(store, chunks[4:], NOW_US - 2 * DAY_US)
@@ -26,8 +26,13 @@ def kept_for(tmp_path):
     return make
 
 
-def test_a_query_says_so_when_all_has_been_deleted(evreel, kept_for):
-    result = evreel("query", *kept_for(1), check=False)
+@pytest.mark.parametrize("is_rebuilt", [False, True])
+def test_a_query_says_so_when_all_has_been_deleted(evreel, kept_for, tmp_path, is_rebuilt):
+    place = kept_for(1)
+    if is_rebuilt:
+        forget_index(tmp_path)
+        assert "No problems" in evreel("check", *place, "--repair").stdout
+    result = evreel("query", *place, check=False)
     assert "deleted by retention" in result.stdout + result.stderr
 
 

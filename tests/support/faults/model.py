@@ -1,18 +1,21 @@
 """A data folder driven at random beside a simple model of it, in which time is a row of half seconds."""
 
+import os
+import pickle
 import shutil
 import tempfile
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import ClassVar
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
@@ -30,13 +33,18 @@ from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import open_store
 from evreel.transport.chunk import parse_chunk
 from evreel.transport.codec import decode, decode_events, pack
+from evreel.transport.envelope import seal
 from support.chunks import START_US, add, between, claim_all, finish, make_run, queue_of
 
 SECONDS = 10
+_CASE = 40
 CELL_US = SECOND // 2
 CAMERAS = 0, 1
 FULL, OTHER, THIRD, SMALL = RUNS = 1, 2, 3, 4
 """Each camera has three runs of different footage, and a coarser version of the first."""
+
+IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+"""Nothing here cuts the power, so there is no need to wait for a disk."""
 
 cameras, runs = st.sampled_from(CAMERAS), st.sampled_from(RUNS)
 cell_ranges = st.builds(
@@ -55,11 +63,26 @@ def chunks_of(run):
     return [pack(small, chunk.sequence, decode(chunk)) for chunk in chunks_of(FULL)]
 
 
-@cache
-def content(chunk):
-    """Each event and keyframe, by its run, cell and time."""
+@lru_cache(4096)
+def content(message):
+    """Each event and keyframe of a chunk, by its run, cell and time."""
+    chunk = parse_chunk(message)
     times = decode_events(chunk).t.tolist() + [keyframe.t_us for keyframe in chunk.keyframes]
     return [(int(chunk.run.id, 16), (t_us - START_US) // CELL_US, t_us) for t_us in times]
+
+
+@cache
+def all_content():
+    return sorted(it for run in RUNS for chunk in chunks_of(run) for it in content(seal(chunk)))
+
+
+@cache
+def empty_folder():
+    """The files of a new data folder, which take longer to make than several steps do."""
+    with tempfile.TemporaryDirectory(dir=IN_MEMORY) as scratch:
+        with open_store(data := Path(scratch)):
+            pass
+        return {path.name: path.read_bytes() for path in data.iterdir() if path.is_file()}
 
 
 def period_of(cells):
@@ -94,7 +117,10 @@ class Machine(RuleBasedStateMachine):
 
     def __init__(self):
         super().__init__()
-        self.data, self.stack = Path(tempfile.mkdtemp(prefix="evreel-model-")), ExitStack()
+        self.data, self.stack = Path(tempfile.mkdtemp(prefix="evreel-model-", dir=IN_MEMORY)), ExitStack()
+        for name, held in empty_folder().items():
+            (self.data / name).write_bytes(held)
+        self.checked = None
         self.cameras, self.now_us = [Camera(f"camera-{number}") for number in CAMERAS], now_us()
         self.open()
 
@@ -120,6 +146,12 @@ class Machine(RuleBasedStateMachine):
         known = self.archive.camera_names()
         recordings = [[(it.run.name, it.period) for it in self.archive.recordings(name)] for name in known]
         return recordings, [self.archive.clips(name) for name in known if self.archive.spans(name)]
+
+    @initialize(sent=st.lists(st.tuples(cameras, runs, cell_ranges), min_size=1, max_size=3))
+    def begin_with_footage(self, sent):
+        """Or Hypothesis, which leaves out some rules from each case, would spend many on an empty folder."""
+        for each in sent:
+            self.send(*each, backwards=False, late_s=0)
 
     @rule(camera=cameras, run=runs, cells=cell_ranges, backwards=st.booleans(), late_s=st.integers(-20, 20))
     def send(self, camera, run, cells, backwards, late_s):
@@ -243,29 +275,39 @@ class Machine(RuleBasedStateMachine):
         ]
         for camera in self.cameras:
             camera.is_known = camera.name in self.archive.camera_names()
+            assert camera.is_known or not camera.deleted
 
     @invariant()
     def nothing_is_lost_hidden_or_invented(self):
-        assert not list(check(self.archive))
-        for camera in self.cameras:
-            assert self.held(camera) == (camera.originals, camera.video)
-            self.check_files(camera)
-            if camera.is_known:
-                self.check_what_is_shown(camera)
-                self.check_gaps(camera)
+        if self.state() == self.checked:  # as after a refusal or a repeat
+            return
+        with self.archive.snapshot() as db, patch.object(self.archive, "snapshot", lambda: nullcontext(db)):
+            assert not list(check(self.archive))
+            for camera in self.cameras:
+                assert self.held(camera) == (camera.originals, camera.video)
+                self.check_files(camera)
+                if camera.is_known:
+                    self.check_what_is_shown(camera, spans := self.archive.spans(camera.name))
+                    self.check_gaps(camera, spans)
+                    self.check_activity(camera, db)
+        self.checked = self.state()
+
+    def state(self):
+        """All that the checks depend on: the model, the index, and every byte of the other files."""
+        files = {
+            (root, name): Path(root, name).read_bytes()
+            for root, _, names in os.walk(self.data)
+            for name in names
+            if not name.startswith("index.sqlite") and name != "lock"
+        }
+        return pickle.dumps(self.cameras), self.store.db, self.store.db.total_changes, files
 
     def check_files(self, camera):
         logs = self.archive.folder.camera(camera.name).rglob("*.log")
-        stored = [
-            it
-            for path in logs
-            for _, record in log.scan(path, 0)
-            for it in content(parse_chunk(record.message))
-        ]
-        sent = [it for run in RUNS for chunk in chunks_of(run) for it in content(chunk)]
-        assert sorted(stored) == sorted(it for it in sent if it[:2] in camera.originals)
+        stored = [it for path in logs for _, record in log.scan(path, 0) for it in content(record.message)]
+        assert sorted(stored) == [it for it in all_content() if it[:2] in camera.originals]
 
-    def check_what_is_shown(self, camera):
+    def check_what_is_shown(self, camera, spans):
         recordings = self.archive.recordings(camera.name)
         shown = {cell: int(it.run.name, 16) for it in recordings for cell in cells_of(it.period)}
         for cell in range(2 * SECONDS):
@@ -275,15 +317,26 @@ class Machine(RuleBasedStateMachine):
                 assert shown.get(cell) == run, f"run {run} is hidden in cell {cell}"
             if all((run, cell) in camera.originals for run in camera.runs_at(cell)):
                 assert (cell in shown) == bool(camera.runs_at(cell))
-        told = {
-            cell for it in self.archive.spans(camera.name) if it.overlapping for cell in cells_of(it.period)
-        }
-        for span in self.archive.spans(camera.name):
+        told = {cell for it in spans if it.overlapping for cell in cells_of(it.period)}
+        for span in spans:
             for cell in cells_of(span.period):
                 assert cell in told or len(camera.runs_at(cell)) == 1 or camera.runs_at(cell) == {FULL, SMALL}
 
-    def check_gaps(self, camera):
-        video = [cell for span in self.archive.spans(camera.name) for cell in cells_of(span.period)]
+    def check_activity(self, camera, db):
+        rows = db.execute(
+            "SELECT runs.name, start_s FROM activity LEFT JOIN runs ON runs.id = run_id"
+            " JOIN cameras ON cameras.id = activity.camera_id WHERE cameras.name = ? AND step_s = 1",
+            [camera.name],
+        )
+        counted = {(name and int(name, 16), start_s - START_US // SECOND) for name, start_s in rows}
+        held, erased = (
+            {(run, cell // 2) for run, cell in cells}
+            for cells in (camera.originals | camera.video, camera.erased)
+        )
+        assert {(run, cell // 2) for run, cell in camera.originals} - erased <= counted <= held - erased
+
+    def check_gaps(self, camera, spans):
+        video = [cell for span in spans for cell in cells_of(span.period)]
         gaps = self.archive.gaps(camera.name, ALL_TIME)
         reasons = {cell: gap.reason for gap in gaps for cell in cells_of(gap.period)}
         assert not reasons.keys() & set(video)
@@ -300,13 +353,14 @@ def run(steps, first_seed):
     """Run at least this many steps, and return how many there were of each kind."""
     Machine.steps.clear()
     chosen = settings(
-        max_examples=5,
-        stateful_step_count=40,
+        stateful_step_count=_CASE,
         deadline=None,
         database=None,
         phases=[Phase.generate],  # Shrinking takes minutes, and a case of 40 steps can be read as it is.
         suppress_health_check=list(HealthCheck),
     )
     while Machine.steps.total() < steps:
-        run_state_machine_as_test(seed(first_seed + Machine.steps.total())(Machine), settings=chosen)
+        cases = min(1 + (steps - Machine.steps.total()) // _CASE, 25)
+        seeded = seed(first_seed + Machine.steps.total())(Machine)
+        run_state_machine_as_test(seeded, settings=settings(chosen, max_examples=cases))
     return {"steps": Machine.steps.total()} | dict(sorted(Machine.steps.items()))
