@@ -28,6 +28,9 @@ from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.edge import Router
+
 START_US = 1_780_000_000 * SECOND
 CASES = [
     (Sensor(240, 180), 2_000, 60),
@@ -52,27 +55,35 @@ while (events := file.getNextEventBatch()) is not None:
 del writer
 """
 
-# In the driver's place, a file's first packet is given over and over, sped up by a factor.
+# In the driver's place, a file's start is given over and over, sped up by a factor, in packets of the length that
+# is asked for. It says how far capture fell behind, since a real driver keeps only 256 packets.
 _STORM = """
-from evreel.core.tuning import tune_numpy_for_capture
-tune_numpy_for_capture()  # capture would be too late, since the next line loads numpy
-import runpy, sys, time, types, dv_processing as dv
-packet = dv.io.MonoCameraRecording(sys.argv.pop(1)).getNextEventBatch().numpy().copy()
-packet["timestamp"] -= packet["timestamp"][0]
-length_us, due_us = (int(packet["timestamp"][-1]) + 1) // int(sys.argv.pop(1)), time.time_ns() // 1000
-packet["timestamp"] = packet["timestamp"] * length_us // (packet["timestamp"][-1] + 1)
+import os
+os.environ |= dict(OPENBLAS_NUM_THREADS="1", NPY_DISABLE_CPU_FEATURES="AVX512F AVX512CD AVX512_SKX X86_V4")
+import atexit, runpy, sys, time, types, dv_processing as dv
+file, factor = dv.io.MonoCameraRecording(sys.argv.pop(1)), int(sys.argv.pop(1))
+first_us = file.getTimeRange()[0]
+lap = file.getEventsTimeRange(first_us, first_us + 10_000 * factor).numpy().copy()
+lap["timestamp"] = (lap["timestamp"] - first_us) // factor
+due_us, behind_us, laps, file = None, 0, 1, None
+def set_interval(interval):
+    global laps
+    laps = round(interval.total_seconds() * 100)
 def next_packet():
-    global due_us
-    if due_us + length_us > time.time_ns() // 1000:
+    global due_us, behind_us
+    due_us = due_us or time.time_ns() // 1000
+    if (late_us := time.time_ns() // 1000 - due_us - 10_000 * laps) < 0:
         return None
-    records = packet.copy()
-    records["timestamp"] += due_us
-    due_us += length_us
-    return types.SimpleNamespace(numpy=lambda: records)
+    records, behind_us = lap.view("V16")[None].repeat(laps, 0).view(lap.dtype), max(behind_us, late_us)
+    for row in records:
+        row["timestamp"] += due_us
+        due_us += 10_000
+    return types.SimpleNamespace(numpy=records.ravel)
+atexit.register(lambda: print(f"Behind by {behind_us / 1e6:.2f}", file=sys.stderr))
 answers = dict(getSerialNumber="1", getCameraName="storm", getFirmwareVersion=0, isRunning=True)
-answers |= dict(getEventResolution=(1280, 720), isFrameStreamAvailable=False, setTimeInterval=None)
+answers |= dict(getEventResolution=(1280, 720), isFrameStreamAvailable=False)
 camera = type("Camera", (), {name: lambda *_, answer=answer: answer for name, answer in answers.items()})()
-camera.getNextEventBatch = next_packet
+camera.getNextEventBatch, camera.setTimeInterval = next_packet, set_interval
 dv.io.camera.discover = lambda: [types.SimpleNamespace(serialNumber="1")]
 dv.io.camera.open = lambda _: camera
 runpy.run_module("evreel", run_name="__main__")
@@ -181,14 +192,22 @@ def road(recordings: Path, scale: float, realtime: bool) -> None:
 
 
 def storm(recordings: Path, scale: float) -> None:
+    """The server would be another machine's, so it has a stand-in too, which only acknowledges."""
     sensor, rate, seconds = CASES[-1]
-    path, rows = scaled(recordings, sensor, rate, scale * seconds), []
+    path, rows, duration_s = scaled(recordings, sensor, rate, scale * seconds), [], max(5 * scale, 2)
     for factor in 1, 2:
-        cost = capture("--duration", f"{max(5 * scale, 2):g}s", python=("-c", _STORM, path, factor))
+        with tempfile.TemporaryDirectory() as spool, Router() as server:
+            where = "--camera=bench", f"--server={server.address}", f"--spool={spool}"
+            cost = cost_of(
+                PYTHON, "-c", _STORM, path, factor, "capture", *where, f"--duration={duration_s:g}s"
+            )
         counts = re.findall(r"Captured (\S+) events.* (\S+) dropped", cost.log)[0]
-        rows.append((f"{factor * rate:,}", *counts, f"{cost.peak_mb:.0f}"))
-    click.echo(f"A live {sensor}. The goal is under 150 MB.")
-    print_table(("About events/s", "Kept", "Dropped", "Peak MB"), rows)
+        behind_s = re.findall(r"Behind by (\S+)", cost.log)[0]
+        rows.append(
+            (f"{factor * rate:,}", *counts, behind_s, f"{cost.cpu_s / duration_s:.2f}", f"{cost.peak_mb:.0f}")
+        )
+    click.echo(f"A live {sensor}. The goal is 40 million events a second, with none dropped.")
+    print_table(("About events/s", "Kept", "Dropped", "Most behind, s", "Cores", "Peak MB"), rows)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

@@ -4,21 +4,28 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from evreel.core.events import Events
 from evreel.core.recording import Batch
 from evreel.core.time import MILLISECOND, SECOND, TimeRange
+from evreel.core.tuning import usable_cores
 from evreel.transport.chunk import Loss, Run
+from evreel.transport.codec import pack_events
 
 log = logging.getLogger(__name__)
 
-LIVE_BYTES = 24 * 2**20
+LIVE_BYTES = 48 * 2**20
 STILLS_BYTES = 16 * 2**20
 """Room beyond that, for keyframes alone."""
 FILE_BYTES = 8 * 2**20
 STILL_US = 100 * MILLISECOND
 OVERLOADED = "the capture device could not keep up"
+
+_PACKED_AHEAD_EVENTS = 2**17
+"""A live piece with this many is packed on another core while it waits, and so while the disk syncs."""
+_MOST_PACKERS = 4
 
 _QUIET_US = 10 * SECOND
 """How long after the last drop an overload counts as over."""
@@ -33,6 +40,7 @@ class Piece:
     invalid_count: int = 0
     losses: tuple[Loss, ...] = ()
     end: str | None = None
+    packed_events: Future[bytes] | None = None
 
 
 def merge_losses(losses: Iterable[Loss]) -> tuple[Loss, ...]:
@@ -57,6 +65,7 @@ class Buffer:
         self._losses: tuple[Loss, ...] = ()
         self._dropped_us: int | None = None
         self.is_dropping = False
+        self._packers = ThreadPoolExecutor(min(usable_cores(), _MOST_PACKERS), "packer")
 
     def __len__(self) -> int:
         return len(self._pieces)
@@ -92,7 +101,7 @@ class Buffer:
             if self.is_dropping:
                 self._drop(piece)
             else:
-                self._append(piece)
+                self._append(self._packed_ahead(piece))
             if piece.end is not None:
                 self.is_dropping, self._kept_until_us = False, 0
         if self._dropped_us is not None and abs(period.end_us - self._dropped_us) > _QUIET_US:
@@ -101,6 +110,13 @@ class Buffer:
     def note_loss(self, loss: Loss) -> None:
         """Have the next piece report this loss."""
         self._losses = merge_losses([*self._losses, loss])
+
+    def _packed_ahead(self, piece: Piece) -> Piece:
+        run, batch = piece.run, piece.batch
+        if len(batch.events) < _PACKED_AHEAD_EVENTS:
+            return piece
+        packing = self._packers.submit(pack_events, batch.events, run.sensor, run.bin_us, batch.period)
+        return replace(piece, packed_events=packing)
 
     def _drop(self, piece: Piece) -> None:
         batch = piece.batch

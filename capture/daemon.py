@@ -201,7 +201,13 @@ class Capture:
             self._encoder.spare_s = self._sender.meter.spare_s - self._spool.size_bytes / limit.bytes_per_s
         is_burst = self._source.is_in_burst(piece.batch.period)
         encoded = self._encoder.pack(
-            self._sequence, piece.batch, piece.invalid_count, piece.losses, piece.end, is_burst=is_burst
+            self._sequence,
+            piece.batch,
+            piece.invalid_count,
+            piece.losses,
+            piece.end,
+            is_burst=is_burst,
+            packed_events=piece.packed_events.result() if piece.packed_events else None,
         )
         # A chunk whose write fails may be on the disk all the same, so its number is not used again.
         self._sequence += 1

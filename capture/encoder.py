@@ -106,9 +106,11 @@ class Encoder:
         end: str | None = None,
         *,
         is_burst: bool = False,
+        packed_events: bytes | None = None,
     ) -> Encoded:
         """Compress a batch. One of a burst goes whole under any profile, as calibration needs."""
-        original = pack(self.run, sequence, batch, lossless_keyframes=self.options.lossless_keyframes)
+        lossless = self.options.lossless_keyframes
+        original = pack(self.run, sequence, batch, lossless_keyframes=lossless, packed_events=packed_events)
         whole = replace(original, invalid_count=invalid_count, losses=losses, end=end)
         if self.options.profile == "default" and self.options.max_uplink:
             self._choose_profile(whole)

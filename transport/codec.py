@@ -1,5 +1,6 @@
 """Compresses a batch into a chunk, and back."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,14 +20,21 @@ from evreel.transport.levels import event_count, pack_numbers, unpack_levels, un
 _SORTED_AT_ONCE = 4096
 
 
-def pack(run: Run, sequence: int, batch: Batch, *, lossless_keyframes: bool = False) -> Chunk:
+def pack(
+    run: Run,
+    sequence: int,
+    batch: Batch,
+    *,
+    lossless_keyframes: bool = False,
+    packed_events: bytes | None = None,
+) -> Chunk:
     """Compress a batch as a chunk. Raises MalformedError if it is beyond a chunk's limits."""
     return Chunk(
         run,
         sequence,
         batch.period,
         len(batch.events),
-        pack_events(batch.events, run.sensor, run.bin_us, batch.period),
+        packed_events or pack_events(batch.events, run.sensor, run.bin_us, batch.period),
         tuple(pack_keyframe(keyframe, lossless_keyframes) for keyframe in batch.keyframes),
     )
 
@@ -60,8 +68,9 @@ def pack_events(events: Events, sensor: Sensor, bin_us: int, period: TimeRange) 
         keys += digit
     if bin_us > 1:  # Sorted keys have small differences, but the lossless bin keeps the order too.
         # The bins are in order already, and a few at a time sort a quarter faster than all at once.
-        for bins in np.split(keys, events.t.searchsorted(events.t[::_SORTED_AT_ONCE] // bin_us * bin_us)):
-            bins.sort()
+        starts = events.t.searchsorted(events.t[::_SORTED_AT_ONCE] // bin_us * bin_us).tolist()
+        for start, stop in pairwise([*starts, len(keys)]):
+            keys[start:stop].sort()
     steps = np.empty_like(keys)
     steps[0] = keys[0]
     np.subtract(keys[1:], keys[:-1], out=steps[1:])

@@ -6,6 +6,7 @@ from evreel.capture import buffer as buffering
 from evreel.capture.buffer import OVERLOADED, STILL_US, Buffer, Piece
 from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND, TimeRange
+from evreel.transport.codec import pack
 from support.edge import T0, a_run, random_events, red
 
 PIECE_US, EVENTS = SECOND // 40, 5000
@@ -64,3 +65,11 @@ def test_an_overload_is_a_problem_until_things_have_been_calm_for_a_while(buffer
     for piece in storm(1, 12):
         offer(buffer, [piece])
     assert not buffer.is_overloaded
+
+
+def test_only_large_pieces_that_are_kept_are_packed_ahead(buffer, monkeypatch):
+    assert not offer(buffer, storm(0, 0.025))[0].packed_events
+    monkeypatch.setattr(buffering, "_PACKED_AHEAD_EVENTS", EVENTS)
+    *whole, still = offer(buffer, storm(0.025, 1))
+    assert len(whole) == 20 and not still.packed_events
+    assert all(piece.packed_events.result() == pack(piece.run, 0, piece.batch).events for piece in whole)

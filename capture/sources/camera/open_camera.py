@@ -31,6 +31,7 @@ PACKET_US = 40 * MILLISECOND
 _STORM_PACKET_US = 10 * MILLISECOND
 _STORM_EVENTS_PER_US = 2
 """Above this rate, 10 s would take too much memory."""
+_STORM_SILENT_POLLS = 5
 
 _MAX_EVENTS = 2**17
 """Bounds one poll, and so a batch, when there is a backlog."""
@@ -67,9 +68,9 @@ class OpenCamera:
         return self._epoch_us + self._timeline.lead_us
 
     @property
-    def newest(self) -> tuple[Events, list[Keyframe]]:
+    def newest(self) -> tuple[list[Events], list[Keyframe]]:
         """What the last poll read, which `take` gives only once it is in order."""
-        return Events.join(self._new_events), self._new_keyframes
+        return self._new_events, self._new_keyframes
 
     def close(self) -> None:
         self._only_reference = None
@@ -98,7 +99,9 @@ class OpenCamera:
         self._silent_polls += 1
         if self._silent_polls > SILENCE_US // POLL_US:  # Not by the clock, which also runs during a stall.
             raise EvreelError("The camera fell silent.")
-        return min(idle_us, POLL_US) / SECOND
+        # In a storm, a whole pause's worth of events at once would overflow capture's buffer.
+        is_storm = self._timeline.packet_us == _STORM_PACKET_US
+        return min(idle_us, _STORM_PACKET_US if is_storm else POLL_US) / SECOND
 
     def take(self, *, everything: bool = False) -> Iterator[Batch]:
         return self._timeline.take(self._polled_us, everything=everything)
@@ -120,7 +123,7 @@ class OpenCamera:
         count = 0
         while count < _MAX_EVENTS:
             if (store := self._device.getNextEventBatch()) is None:
-                if count < _STORM_EVENTS_PER_US * POLL_US // 4:
+                if self._silent_polls > _STORM_SILENT_POLLS:
                     self._set_packet_time(PACKET_US)
                 return True
             records = store.numpy()
@@ -130,8 +133,10 @@ class OpenCamera:
             self._new_events.append(events)
             if self.shutter:
                 self.shutter.watch(events)
-            if len(records) > _STORM_EVENTS_PER_US * self._timeline.packet_us:
+            if (per_us := len(records) / self._timeline.packet_us) > _STORM_EVENTS_PER_US:
                 self._set_packet_time(_STORM_PACKET_US)
+            elif per_us < _STORM_EVENTS_PER_US / 8:
+                self._set_packet_time(PACKET_US)
             count, self._silent_polls = count + len(records), 0
         return False
 

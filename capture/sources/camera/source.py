@@ -10,6 +10,7 @@ from evreel.capture.sources.keyframes import Spacing
 from evreel.capture.sources.source import STALLED, Source
 from evreel.core.capture_settings import CameraSettings
 from evreel.core.errors import EvreelError
+from evreel.core.events import Events
 from evreel.core.recording import Batch
 from evreel.core.units import format_duration
 
@@ -88,7 +89,9 @@ def _poll_until(stop: threading.Event, camera: OpenCamera, previewer: Previewer 
         while True:
             is_last, idle_s = stop.is_set(), camera.poll()
             if previewer:
-                previewer.add(*camera.newest)
+                packets, keyframes = camera.newest
+                for events in packets or [Events.empty()]:
+                    previewer.add(events, keyframes)
                 idle_s = min(idle_s, _WATCHED_POLL_S) if previewer.is_wanted else idle_s
             yield from camera.take(everything=is_last)
             if is_last:
