@@ -55,8 +55,8 @@ while (events := file.getNextEventBatch()) is not None:
 del writer
 """
 
-# In the driver's place, a file's start is given over and over, sped up by a factor, in packets of the length that
-# is asked for. It says how far capture fell behind, since a real driver keeps only 256 packets.
+# In the driver's place, a file's start is given over and over, sped up by a factor, in packets of the
+# length that is asked for. It says how far capture fell behind, since a real driver keeps only 256 packets.
 _STORM = """
 import os
 os.environ |= dict(OPENBLAS_NUM_THREADS="1", NPY_DISABLE_CPU_FEATURES="AVX512F AVX512CD AVX512_SKX X86_V4")

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import islice
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
@@ -19,6 +20,7 @@ from evreel.server.ingest.findings import enter_findings
 from evreel.store.index import unexamined
 from evreel.store.index.chunks import headers
 from evreel.store.index.unexamined import Waiting
+from evreel.store.model import StoredRun
 from evreel.store.writer import Store
 
 logger = logging.getLogger(__name__)
@@ -30,6 +32,7 @@ _BEHIND_CHUNKS = 4
 
 _LEAD_US = 2 * SECOND
 """What a detector must have seen, to find the same as one that has followed the whole run."""
+_MOST_LEAD_EVENTS = 4 * _BATCH_EVENTS
 
 _MOST_DEATHS = 3
 _PATIENCE_S = 120
@@ -146,7 +149,7 @@ class ExaminerPool:
             for_others = room - room // (len(camera_ids) - place)
             for chunk in unexamined.waiting(db, camera_id, _MOST_CHUNKS):
                 batch.append(chunk)
-                if (room := room - chunk.events - chunk.run.sensor.pixels // 4) <= for_others:
+                if (room := room - _cost(chunk.events, chunk.run)) <= for_others:
                     break
             if room <= 0:
                 break
@@ -163,8 +166,13 @@ class ExaminerPool:
         camera, run, start_us = self._cameras[chunk.run.camera_id], chunk.run, chunk.period.start_us
         follows = camera.reached == (run.id, start_us)
         camera.reached, camera.served_s = (run.id, chunk.period.end_us), time.monotonic()
-        lead = TimeRange(start_us - _LEAD_US, start_us)
-        return Task(chunk, None if follows else tuple(headers(self._store.db, run.id, lead)))
+        if follows:
+            return Task(chunk)
+        before = headers(self._store.db, run.id, TimeRange(start_us - _LEAD_US, start_us), backwards=True)
+        lead = list(islice(before, _MOST_CHUNKS))
+        while sum(_cost(each.events, run) for each in lead) > _MOST_LEAD_EVENTS:
+            lead.pop()
+        return Task(chunk, tuple(reversed(lead)))
 
     def _review(self) -> None:
         """End the last examiner if the others could have done the work of late in half their time."""
@@ -187,3 +195,8 @@ class ExaminerPool:
         examiner.process.kill()
         examiner.connection.close()
         return fate_of(examiner.process)
+
+
+def _cost(events: int, run: StoredRun) -> int:
+    """Return the work of examining a chunk, in events. Some of it is done to whole pictures."""
+    return events + run.sensor.pixels // 4

@@ -134,6 +134,15 @@ def test_a_dvxplorer_takes_a_threshold_and_gives_every_event(usb):
     assert not all_keyframes(batches) and all_events(batches).x.max() > 600
 
 
+def test_a_storm_is_polled_often_for_as_long_as_it_lasts(usb, monkeypatch):
+    usb.plug_in(DVXPLORER)
+    with closing(open_camera.OpenCamera(None)) as camera:
+        camera.configure(CameraSettings(), SECOND)
+        for events_per_us, pause_s in (0, 0.01), (1000, 0.05):
+            monkeypatch.setattr(open_camera, "_STORM_EVENTS_PER_US", events_per_us)
+            wait_until(lambda pause_s=pause_s: camera.poll() == pause_s)
+
+
 def test_a_still_scene_is_footage_until_the_camera_has_been_silent_for_long(usb, monkeypatch):
     monkeypatch.setattr(open_camera, "SILENCE_US", 500 * MILLISECOND)
     usb.plug_in(DVXPLORER, noise_per_ms=0)

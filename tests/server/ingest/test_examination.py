@@ -20,6 +20,7 @@ from evreel.store.edits.rename import rename
 from evreel.store.episodes import episodes_in
 from evreel.store.files.zones import zones_file
 from evreel.store.index import activity, unexamined
+from evreel.store.model import StoredRun
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
 from support.chunks import (
@@ -56,8 +57,10 @@ def episodes_of(store, camera="gate"):
     return seconds(each.period for each in episodes_in(store.folder, camera, ALL_TIME))
 
 
-def counted_events(store, camera_id=1):
-    return sum(second[2] for second in activity.seconds(store.db, camera_id, between(0, 99)))
+def counted_events(store):
+    return sum(
+        second[2] for second in activity.seconds(store.db, StoredRun.load(store.db, 1), between(0, 99))
+    )
 
 
 def drain(pool, store):
