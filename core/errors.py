@@ -40,3 +40,7 @@ class EvreelError(Exception):
         """Return the cause and the cure, in the terms of one interface."""
         cure = _OPTION.sub(lambda option: spell(*option.groups("")), self.cure)
         return f"{self.cause} {cure}".rstrip()
+
+
+class NoFootageError(EvreelError):
+    """The archive does not hold what was asked for."""

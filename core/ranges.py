@@ -24,22 +24,20 @@ def topmost(layers: Sequence[tuple[TimeRange, T]], within: TimeRange) -> list[Vi
     cut = [(part, rank) for rank, (period, _) in enumerate(layers) if (part := _cut(period, within))]
     if all(a.end_us <= b.start_us for (a, _), (b, _) in pairwise(cut)):  # as nearly always, and far quicker
         return [Visible(part, layers[rank][1]) for part, rank in cut]
-    edges = sorted({t_us for part, _ in cut for t_us in (part.start_us, part.end_us)})
-    waiting = sorted(((part.start_us, -rank, part.end_us) for part, rank in cut), reverse=True)
-    active: list[tuple[int, int]] = []
-    seen: list[Visible[T]] = []
-    last_rank = None
+    tops = ((period, max(ranks)) for period, ranks in cross_sections(cut) if ranks)
+    return [Visible(period, layers[rank][1]) for period, rank in merged(tops)]
+
+
+def cross_sections(layers: Sequence[tuple[TimeRange, T]]) -> Iterator[tuple[TimeRange, list[T]]]:
+    """Cut time wherever a layer starts or ends, and yield each piece with the items that lie over it."""
+    waiting = sorted(layers, key=lambda layer: layer[0], reverse=True)
+    present: list[tuple[TimeRange, T]] = []
+    edges = sorted({t_us for period, _ in layers for t_us in (period.start_us, period.end_us)})
     for start_us, end_us in pairwise(edges):
-        active = [layer for layer in active if layer[1] > start_us]
-        while waiting and waiting[-1][0] == start_us:
-            active.append(waiting.pop()[1:])
-        if not active:
-            continue
-        if (rank := -min(active)[0]) == last_rank:
-            start_us = seen.pop().period.start_us
-        seen.append(Visible(TimeRange(start_us, end_us), layers[rank][1]))
-        last_rank = rank
-    return seen
+        while waiting and waiting[-1][0].start_us == start_us:
+            present.append(waiting.pop())
+        present = [layer for layer in present if layer[0].end_us > start_us]
+        yield TimeRange(start_us, end_us), [item for _, item in present]
 
 
 def _cut(period: TimeRange, within: TimeRange) -> TimeRange | None:

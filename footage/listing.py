@@ -2,24 +2,20 @@
 
 from dataclasses import dataclass
 from typing import Any, Self
-from unicodedata import normalize
 
 from evreel.core.errors import EvreelError
+from evreel.core.errors import NoFootageError as NoFootageError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage.motion import MotionRegion, episodes
 from evreel.footage.times import Zone, format_range, format_time, iso_time
 from evreel.store.archive import Archive
-from evreel.store.index.cameras import no_such_camera
+from evreel.store.index.cameras import stored_name
 from evreel.store.model import DELETED, DELETED_FOR_ROOM, ERASED, QUEUED, Gap, Span, Thrifty
 
 _HOUR_US = 3600 * SECOND
 _REACHES_US = [_HOUR_US * 4**power for power in range(15)]
 """A search that widens by these steps reads only the neighbourhood, however large the archive is."""
-
-
-class NoFootageError(EvreelError):
-    """The archive does not hold what was asked for."""
 
 
 class TooLargeError(EvreelError):
@@ -118,15 +114,9 @@ def is_queued(archive: Archive, camera: str | None, period: TimeRange) -> bool:
 
 
 def camera_names(archive: Archive, camera: str | None) -> list[str]:
-    """That camera's name as it is stored, or all. Raises NoFootageError if there is no such camera."""
+    """Return that camera's name as it is stored, or all. Raises NoFootageError if there is no such camera."""
     names = archive.camera_names()
-    if camera is None:
-        return names
-    # An accent may come as part of its letter or after it, and the two look the same.
-    alike = [name for name in names if normalize("NFC", name) == normalize("NFC", camera)]
-    if len(alike) != 1 and camera not in names:
-        raise NoFootageError(no_such_camera(camera, names))
-    return alike if len(alike) == 1 else [camera]
+    return names if camera is None else [stored_name(camera, names)]
 
 
 def any_camera(archive: Archive, camera: str | None) -> str | None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from evreel.core.progress import Progress
 from evreel.core.time import TimeRange
 from evreel.footage.episodes import ListedEpisode, list_episodes
-from evreel.footage.listing import Listing, answer, any_camera, one_camera
+from evreel.footage.listing import Listing, answer, one_camera
 from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
@@ -39,13 +39,13 @@ class LocalFootage(FootageService):
         return self.archive.status()
 
     def spans(self, camera: str | None, period: TimeRange) -> list[Span]:
-        return self.archive.spans(any_camera(self.archive, camera), period)
+        return self.archive.spans(camera, period)
 
     def gaps(self, camera: str | None, period: TimeRange) -> list[Gap]:
-        return self.archive.gaps(any_camera(self.archive, camera), period)
+        return self.archive.gaps(camera, period)
 
     def runs(self, camera: str | None, period: TimeRange) -> list[RunSummary]:
-        return self.archive.runs(any_camera(self.archive, camera), period)
+        return self.archive.runs(camera, period)
 
     def of_run(self, run: str | None) -> Self:
         if run == self.archive.run:

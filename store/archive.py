@@ -17,7 +17,7 @@ from evreel.core.sensor import Sensor
 from evreel.core.time import TimeRange
 from evreel.store.files.erased import erased_time, erasures
 from evreel.store.index import activity, thrift
-from evreel.store.index.cameras import camera_id_of, names_of_cameras, run_named
+from evreel.store.index.cameras import camera_id_of, names_of_cameras, run_named, stored_name
 from evreel.store.index.gaps import gaps_in, known_time
 from evreel.store.index.overlaps import Stack, overlaps_in, shown_parts
 from evreel.store.index.ranges import (
@@ -189,11 +189,10 @@ class Archive(IndexReader):
             return counter(db, "refused_messages")
 
     def _scopes(self, db: sqlite3.Connection, camera: str | None) -> list[_Scope]:
+        names = names_of_cameras(db)
+        camera = None if camera is None else stored_name(camera, names)
         if self.run is None:
-            return [
-                _Scope(name, camera_id_of(db, name))
-                for name in (names_of_cameras(db) if camera is None else [camera])
-            ]
+            return [_Scope(name, camera_id_of(db, name)) for name in ([camera] if camera else names)]
         run = run_named(db, camera, self.run)
         return [_Scope(run.camera, run.camera_id, run.id, run.name)]
 

@@ -3,11 +3,10 @@
 from typing import Annotated
 
 from fastapi import Depends, Query, Request
-from fastapi.concurrency import run_in_threadpool
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import TimeRange
-from evreel.footage.listing import any_camera, one_camera
+from evreel.footage.listing import one_camera
 from evreel.footage.local import LocalFootage
 from evreel.footage.motion import MotionRegion
 from evreel.footage.times import Zone, parse_zone
@@ -28,18 +27,24 @@ def text(description: str, alias: str | None = None) -> object:
     return Query(description=description, alias=alias, max_length=_MAX_TEXT)
 
 
+Run = Annotated[str | None, text("One run alone, by its id from /api/runs.")]
+
+
+def _of_run(request: Request, run: str | None) -> LocalFootage:
+    """Return the footage. This is no dependency, since FastAPI solves one again wherever it is nested."""
+    footage: LocalFootage = request.app.state.footage
+    return footage.of_run(run or None)
+
+
 # Those that do not touch the disk are async, which spares each request a trip to a thread for them.
 
 
 async def _footage(request: Request) -> LocalFootage:
-    footage: LocalFootage = request.app.state.footage
-    return footage
+    return _of_run(request, None)
 
 
-async def _chosen_footage(
-    request: Request, run: Annotated[str | None, text("One run alone, by its id from /api/runs.")] = None
-) -> LocalFootage:
-    return (await _footage(request)).of_run(run or None)
+async def _chosen_footage(request: Request, run: Run = None) -> LocalFootage:
+    return _of_run(request, run)
 
 
 async def _health(request: Request) -> Health:
@@ -67,23 +72,25 @@ Camera = Annotated[str | None, Depends(_camera)]
 
 
 def _period(
-    footage: TheFootage,
+    request: Request,
     camera: Camera,
     zone: TheZone,
     start: Annotated[str | None, text("Such as 2020-05-11T02:12:28Z or 10 minutes ago.", "from")] = None,
     end: Annotated[str | None, text("The first instant after the range.", "to")] = None,
     last: Annotated[str | None, text("In place of `from`: a duration such as 2h.")] = None,
+    run: Run = None,
 ) -> TimeRange:
-    return footage.period(camera, start or None, end or None, last or None, zone)
+    return _of_run(request, run).period(camera, start or None, end or None, last or None, zone)
 
 
 def _instant(
-    footage: TheFootage,
+    request: Request,
     camera: Camera,
     zone: TheZone,
     at: Annotated[str, text("A time, in any form that `from` takes.")],
+    run: Run = None,
 ) -> int:
-    return footage.instant(camera, at, zone)
+    return _of_run(request, run).instant(camera, at, zone)
 
 
 async def _region(
@@ -92,16 +99,11 @@ async def _region(
     return MotionRegion.parse(region) if region else None
 
 
-def _one_camera(footage: TheFootage, camera: Camera) -> str:
-    return one_camera(footage.archive, camera)
-
-
-async def _any_camera(footage: TheFootage, camera: Camera) -> str | None:
-    return camera and await run_in_threadpool(any_camera, footage.archive, camera)
+def _one_camera(request: Request, camera: Camera, run: Run = None) -> str:
+    return one_camera(_of_run(request, run).archive, camera)
 
 
 Period = Annotated[TimeRange, Depends(_period)]
 Instant = Annotated[int, Depends(_instant)]
 AnyRegion = Annotated[MotionRegion | None, Depends(_region)]
 OneCamera = Annotated[str, Depends(_one_camera)]
-AnyCamera = Annotated[str | None, Depends(_any_camera)]

@@ -8,7 +8,7 @@ from evreel.footage.episodes import ListedEpisode, find_episode, listed
 from evreel.footage.export.thumbnails import thumbnail
 from evreel.server.change_requests import SetWatch
 from evreel.server.control import change
-from evreel.server.http.dependencies import AnyCamera, OneCamera, Period, TheFootage, TheZone, text
+from evreel.server.http.dependencies import Camera, OneCamera, Period, TheFootage, TheZone, text
 from evreel.store.episodes import Episode
 from evreel.store.files.zones import Watch, watch_of
 
@@ -25,7 +25,7 @@ OneEpisode = Annotated[tuple[str, Episode], Depends(_episode)]
 @router.get("/episodes")
 def list_episodes(
     footage: TheFootage,
-    camera: AnyCamera,
+    camera: Camera,
     period: Period,
     zone: TheZone,
     in_zone: Annotated[str | None, text("Only those with motion in this saved zone.", "zone")] = None,

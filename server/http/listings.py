@@ -15,8 +15,8 @@ from evreel.footage.timeline import Timeline, timeline
 from evreel.footage.times import iso_time
 from evreel.server import pulling
 from evreel.server.http.dependencies import (
-    AnyCamera,
     AnyRegion,
+    Camera,
     Instant,
     OneCamera,
     Period,
@@ -40,26 +40,26 @@ class Moment:
 
 
 @router.get("/footage")
-def list_footage(footage: TheFootage, camera: AnyCamera, period: Period, zone: TheZone) -> list[ListedSpan]:
+def list_footage(footage: TheFootage, camera: Camera, period: Period, zone: TheZone) -> list[ListedSpan]:
     """The spans of unbroken video, cut to the range."""
     return listing.list_spans(footage.archive, camera, period, zone)
 
 
 @router.get("/gaps")
-def list_gaps(footage: TheFootage, camera: AnyCamera, period: Period, zone: TheZone) -> list[ListedGap]:
+def list_gaps(footage: TheFootage, camera: Camera, period: Period, zone: TheZone) -> list[ListedGap]:
     """The time without video between the spans, with its reasons."""
     return listing.list_gaps(footage.archive, camera, period, zone)
 
 
 @router.get("/runs")
-def list_runs(footage: TheFootage, camera: AnyCamera, period: Period) -> list[RunSummary]:
+def list_runs(footage: TheFootage, camera: Camera, period: Period) -> list[RunSummary]:
     """Every run that is stored in the range, and how much of it another hides."""
     return footage.runs(camera, period)
 
 
 @router.get("/activity")
 def list_activity(
-    footage: TheFootage, camera: AnyCamera, period: Period, zone: TheZone, region: AnyRegion
+    footage: TheFootage, camera: Camera, period: Period, zone: TheZone, region: AnyRegion
 ) -> list[Listed]:
     """The times at which something moved, in the picture or in a region of it."""
     _bound_search(footage.archive, camera, period, region or MotionRegion())
@@ -67,9 +67,7 @@ def list_activity(
 
 
 @router.get("/query")
-def query(
-    footage: TheFootage, camera: AnyCamera, period: Period, zone: TheZone, region: AnyRegion
-) -> Listing:
+def query(footage: TheFootage, camera: Camera, period: Period, zone: TheZone, region: AnyRegion) -> Listing:
     """All that `evreel query` prints: spans and gaps or, given a region, the motion in it."""
     if region:
         _bound_search(footage.archive, camera, period, region)
@@ -79,7 +77,7 @@ def query(
 @router.get("/timeline")
 def summarise(
     footage: TheFootage,
-    camera: AnyCamera,
+    camera: Camera,
     period: Period,
     region: AnyRegion,
     bins: Annotated[int, Query(ge=1, le=2000, description="The most bins to divide the range into.")] = 500,

@@ -1,8 +1,9 @@
 """Finds cameras and runs in the index by their names."""
 
 import sqlite3
+from unicodedata import normalize
 
-from evreel.core.errors import EvreelError
+from evreel.core.errors import EvreelError, NoFootageError
 from evreel.store.model import StoredRun
 
 
@@ -14,6 +15,15 @@ def camera_id_of(db: sqlite3.Connection, camera: str) -> int:
     if row := db.execute("SELECT id FROM cameras WHERE name = ?", [camera]).fetchone():
         return int(row["id"])
     raise EvreelError(no_such_camera(camera, names_of_cameras(db)))
+
+
+def stored_name(camera: str, names: list[str]) -> str:
+    """Return the one of `names` that looks like `camera`. Raises NoFootageError."""
+    # An accent may come as part of its letter or after it, and the two look the same.
+    alike = [name for name in names if normalize("NFC", name) == normalize("NFC", camera)]
+    if len(alike) != 1 and camera not in names:
+        raise NoFootageError(no_such_camera(camera, names))
+    return alike[0] if len(alike) == 1 else camera
 
 
 def no_such_camera(camera: str, names: list[str]) -> str:

@@ -7,14 +7,13 @@ The run that began to arrive first is shown. The camera's file `shown.json` list
 import sqlite3
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 from evreel.core.errors import EvreelError
-from evreel.core.ranges import merged, topmost, union, without
+from evreel.core.ranges import cross_sections, merged, topmost, union, without
 from evreel.core.time import TimeRange
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
@@ -84,7 +83,7 @@ def stacks_in(
         stored = originals_in(db, camera_id, period) + video_in(db, camera_id, period)
         layers += [(part, run_id) for run_id, part in stored]
     labelled = []
-    for period, present in _cross_sections(layers):
+    for period, present in cross_sections(layers):
         if runs := sorted({item for item in present if isinstance(item, int)}):
             favoured = next((item for item in present if isinstance(item, tuple)), ())
             shown = tuple(run_id for run_id in favoured if run_id in runs) or (runs[0],)
@@ -109,17 +108,3 @@ def shown_parts(
                 by_depth[stack.shown.index(row["run_id"])].append((part, row))
     layers = [layer for depth in sorted(by_depth, reverse=True) for layer in by_depth[depth]]
     return list(merged(topmost(layers, within)))
-
-
-def _cross_sections(
-    layers: Sequence[tuple[TimeRange, int | tuple[int, ...]]],
-) -> Iterator[tuple[TimeRange, list[int | tuple[int, ...]]]]:
-    """Cut time wherever a layer starts or ends, and yield each piece with the items that lie over it."""
-    waiting = sorted(layers, key=lambda layer: layer[0], reverse=True)
-    present: list[tuple[TimeRange, int | tuple[int, ...]]] = []
-    edges = sorted({t_us for period, _ in layers for t_us in (period.start_us, period.end_us)})
-    for start_us, end_us in pairwise(edges):
-        while waiting and waiting[-1][0].start_us == start_us:
-            present.append(waiting.pop())
-        present = [layer for layer in present if layer[0].end_us > start_us]
-        yield TimeRange(start_us, end_us), [item for _, item in present]
