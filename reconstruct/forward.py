@@ -9,6 +9,7 @@ from evreel.reconstruct.filters import blur, saturate
 
 _DARK_LEVEL = 15
 _STEP_RANGE = 0.05, 0.8
+_LEAST_CORRELATION = 0.6
 _FIRMNESS = 300.0
 """The weight of the step that is known, against the squared counts of a new measurement."""
 
@@ -50,5 +51,10 @@ class Forward:
         """Fit the step to what changed between two keyframes. Means are left out, since exposure varies."""
         counts, change = (blur(each, 2.0).ravel() for each in (self._counts.clip(-20, 20), change))
         counts -= counts.mean()
-        fitted = (float(counts @ change) + _FIRMNESS * self._step) / (float(counts @ counts) + _FIRMNESS)
+        change -= change.mean()
+        agreement, energy = float(counts @ change), float(counts @ counts)
+        # Counts that are from another moment, as after a pause in watching, would only pull the step down.
+        if agreement <= _LEAST_CORRELATION * np.sqrt(energy * float(change @ change)):
+            return
+        fitted = (agreement + _FIRMNESS * self._step) / (energy + _FIRMNESS)
         self._step = float(np.clip((self._step + fitted) / 2, *_STEP_RANGE))

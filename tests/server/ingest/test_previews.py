@@ -10,6 +10,7 @@ from evreel.capture.previewer import Previewer
 from evreel.core.colour import luma
 from evreel.core.events import Sensor
 from evreel.core.time import SECOND, now_us
+from evreel.reconstruct.forward import Forward
 from evreel.server.ingest.listener import Caller
 from evreel.server.ingest.live import Live
 from evreel.transport.envelope import MalformedError
@@ -48,6 +49,13 @@ def test_the_picture_follows_the_events_whichever_previews_are_lost():
                 drawn = opened(feed.jpeg(feed.newest, "picture"))
     first, truth = luma(truths[0].image), luma(truths[9].image)
     assert psnr(luma(drawn), truth) > psnr(first, truth) + 6
+
+
+def test_a_keyframe_that_the_last_events_do_not_lead_to_leaves_changes_as_strong_as_they_were():
+    forward, counts = Forward(), np.zeros((48, 64), np.int8)
+    counts[8:40, 8:40] = 5
+    wall = np.random.default_rng(0).normal(60, 2, (4, *counts.shape)).astype(np.uint8)
+    assert np.ptp([forward.draw(keyframe, counts)[12:36, 12:36].mean() for keyframe in wall]) < 2
 
 
 def test_only_a_watched_edge_that_can_preview_is_asked_to():
