@@ -29,7 +29,8 @@ EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL
 # picture. Together they let videos of one size and rate be joined without re-encoding.
 # Without `cpu-independent`, a processor with AVX-512 now and then gives other bytes for the same pictures.
 _X264 = {"preset": "veryfast", "crf": "17", "bf": "0", "x264-params": "stitchable=1:cpu-independent=1"}
-_X264_QUICKLY = {"preset": "ultrafast", "crf": "21"}
+# A fixed quantiser spares x264 a look at each picture beforehand, which is a quarter of this preset's work.
+_X264_QUICKLY = _X264 | {"preset": "ultrafast", "crf": "-1", "qp": "22"}
 _BT709 = 1
 _SEEK_STEP_S = 2
 _STILL_SEEK_STEPS = 8
@@ -55,7 +56,7 @@ class Encoder:
         codec.color_range = ColorRange.MPEG
         codec.gop_size = min(max(round(fps * _SEEK_STEP_S), 30), 250)
         # One thread gives the same bytes on every machine, and the other cores stay with the engine.
-        codec.thread_count, codec.thread_type = (0, "FRAME") if quickly else (1, codec.thread_type)
+        codec.thread_count = 1
         self._codec, self._kind, self._tick = codec, (size, fps, quickly), 1 / fps
         self._places: deque[int] = deque()
         """Where each frame that x264 has yet to give back belongs in the video."""

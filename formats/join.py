@@ -14,7 +14,7 @@ from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import replacing
 from evreel.formats.h264 import Packet, Pictures, repeats_of
-from evreel.formats.video import Tags, create_mp4, encode_video, open_video, read_video, write_video
+from evreel.formats.video import UNPROBED, Tags, create_mp4, encode_video, open_video, read_video, write_video
 
 
 @dataclass(frozen=True)
@@ -34,22 +34,21 @@ class Excerpt:
             raise _cut_short(self.path)
 
 
-_UNDECODED = {"skip_frame": "all", "probesize": "32"}
-"""FFmpeg decodes frames to learn about a file that it opens, which takes longer than copying it."""
-
 Part = Excerpt | Iterable[Image]
 
 
-def join_videos(path: Path, parts: Iterable[Part], size: Sensor, fps: Fraction, tags: Tags) -> int:
+def join_videos(
+    path: Path, parts: Iterable[Part], size: Sensor, fps: Fraction, tags: Tags, *, quickly: bool = False
+) -> int:
     """Write `parts`, all of one size and none empty, one after another. Returns the number of frames."""
-    sample = encode_video([np.zeros(size.shape, np.uint8)], fps)
+    sample = encode_video([np.zeros(size.shape, np.uint8)], fps, quickly=quickly)
     count = 0
     with replacing(path) as partial, create_mp4(partial, tags) as output:
         with open_video(sample) as container:
             stream = output.add_stream_from_template(container.streams.video[0])
             headers = container.streams.video[0].codec_context.extradata
         stream.time_base = tick = 1 / fps
-        coder = _Coder(fps, headers, scratch=partial.with_name("part.mp4"))
+        coder = _Coder(fps, headers, partial.with_name("part.mp4"), quickly)
         for part in parts:
             for packet in coder.copy(part) if isinstance(part, Excerpt) else coder.encode(part):
                 packet.stream = stream
@@ -67,13 +66,14 @@ class _Coder:
     fps: Fraction
     headers: bytes | None
     scratch: Path
+    quickly: bool
 
     def copy(self, excerpt: Excerpt) -> Iterator[Packet]:
         """Copy an excerpt's packets.
 
         A frame needs those before it, back to a key frame, so any ahead of the first are encoded anew.
         """
-        with open_video(excerpt.path, _UNDECODED) as container:
+        with open_video(excerpt.path, UNPROBED) as container:
             packets = list(islice(_packets(container), excerpt.stop))
             # Packets made under other headers would join without complaint, and decode to wrong pixels.
             can_copy = container.streams.video[0].codec_context.extradata == self.headers
@@ -87,7 +87,7 @@ class _Coder:
         yield from packets[first_key:]
 
     def encode(self, images: Pictures) -> Iterator[Packet]:
-        write_video(self.scratch, images, self.fps)
+        write_video(self.scratch, images, self.fps, quickly=self.quickly)
         with open_video(self.scratch) as container:
             yield from _packets(container)
 

@@ -22,6 +22,9 @@ from evreel.formats.h264 import EXACT, Encoder, Pictures, even_size
 
 Tags = Mapping[str, str]
 
+UNPROBED = {"skip_frame": "all", "probesize": "32"}
+"""Options for opening our own video. FFmpeg would decode frames to learn about it, which takes long."""
+
 
 @dataclass(frozen=True)
 class VideoInfo:
@@ -41,17 +44,19 @@ def write_video(
     The file appears only when it is whole. An odd width or height grows by one repeated pixel, because
     browsers play even sizes only. Raises EvreelError if there are no images.
 
-    A video that is written `quickly` takes every core, is larger, and cannot be joined to others.
+    A video that is written `quickly` is larger, and can be joined only to its like.
     """
     with replacing(path) as partial:
         return _encode(partial, images, Fraction(fps), tags or {}, quickly)
 
 
-def encode_video(images: Iterable[Image], fps: Fraction | int, tags: Tags | None = None) -> bytes:
+def encode_video(
+    images: Iterable[Image], fps: Fraction | int, tags: Tags | None = None, *, quickly: bool = False
+) -> bytes:
     """The bytes of the MP4 that `write_video` would write."""
     # Moving the index to the front, so that playback can start at once, needs a real file.
     with scratch_in() as scratch:
-        _encode(path := scratch / "video.mp4", images, Fraction(fps), tags or {})
+        _encode(path := scratch / "video.mp4", images, Fraction(fps), tags or {}, quickly)
         return path.read_bytes()
 
 
@@ -119,7 +124,7 @@ def _rate(stream: av.VideoStream) -> Fraction:
     return Fraction(rate.numerator, rate.denominator)
 
 
-def _encode(path: Path, images: Pictures, fps: Fraction, tags: Tags, quickly: bool = False) -> int:
+def _encode(path: Path, images: Pictures, fps: Fraction, tags: Tags, quickly: bool) -> int:
     images = iter(images)
     if (first := next(images, None)) is None:
         raise NoFramesError

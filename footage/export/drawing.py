@@ -1,10 +1,10 @@
 """What an export draws on its frames: cards for gaps, the clock, doubt, and bars around a smaller picture."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import PIL.Image
-from PIL import ImageDraw, ImageFont, ImageOps
+from PIL import ImageColor, ImageDraw, ImageFont, ImageOps
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
@@ -54,12 +54,22 @@ def _with_doubt(frame: Frame) -> Image:
 def with_caption(image: Image, text: str) -> Image:
     picture = PIL.Image.fromarray(image)
     height = min(picture.height // 20, picture.width // 20)
-    corner = height // 2, picture.height - height // 2
-    draw = ImageDraw.Draw(picture)
-    draw.text(
-        corner, text, "white", _font(height), "ls", stroke_width=max(height // 8, 1), stroke_fill="black"
-    )
+    baseline = picture.height - height // 2
+    for colour, stroke in ("black", max(height // 8, 1)), ("white", 0):
+        left, ink = height / 2, ImageColor.getcolor(colour, picture.mode)
+        for character in text:
+            mask, advance = _glyph(character, height, stroke)
+            picture.paste(ink, (round(left) - (middle := mask.height // 2), baseline - middle), mask)
+            left += advance
     return np.asarray(picture)
+
+
+@lru_cache(256)
+def _glyph(character: str, height: int, stroke: int) -> tuple[PIL.Image.Image, float]:
+    """Return a mask with the character's origin at its middle, and its width. Fonts are slow to draw."""
+    mask = PIL.Image.new("L", (2 * (middle := max(height, 6) + 2 * stroke),) * 2)
+    ImageDraw.Draw(mask).text((middle, middle), character, 255, _font(height), "ls", stroke_width=stroke)
+    return mask, _font(height).getlength(character)
 
 
 def fitted(image: Image, size: Sensor) -> Image:

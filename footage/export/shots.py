@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from math import ceil
 
 from evreel.core.events import Sensor
 from evreel.core.time import SECOND, TimeRange, frame_times
@@ -39,7 +38,8 @@ def stored_shots(archive: Archive, camera: str, period: TimeRange) -> list[Shot]
 
 def frame_count(period: TimeRange, fps: Fraction) -> int:
     """The length of `frame_times(period, fps)`, at no cost even for a gap of years."""
-    return ceil(period.end_us * fps / SECOND) - ceil(period.start_us * fps / SECOND)
+    frames, us = fps.numerator, fps.denominator * SECOND  # Fractions would take ten times as long.
+    return -period.start_us * frames // us - -period.end_us * frames // us
 
 
 def usual_fps(shots: list[Shot]) -> Fraction:
