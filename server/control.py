@@ -95,6 +95,10 @@ class Control:
         self._listener.listen()
         self._listener.setblocking(False)
 
+    def fileno(self) -> int:
+        """Return a descriptor that can be read while a command is waiting."""
+        return self._listener.fileno()
+
     def step(self) -> None:
         """Answer one command, if one is waiting."""
         with (

@@ -28,19 +28,20 @@ from evreel.server.render.rig_keeper import RigKeeper
 from evreel.server.render.scheduler import Scheduler
 from evreel.server.settings import ServerSettings
 from evreel.server.upkeep import Upkeep, cut_video
+from evreel.server.waker import Waker
 from evreel.store.files.lock import set_read_group
 from evreel.store.files.renamed import present_names
 from evreel.store.files.space import require_room
 from evreel.store.index.reading import index_error
-from evreel.store.jobs import plan
+from evreel.store.jobs.plan import Planner
 from evreel.store.jobs.queue import Queue
 from evreel.store.status import Pace, ServerReport, write_report
 from evreel.store.writer import Store, open_store
 
 logger = logging.getLogger(__name__)
 
-_IDLE_MS = 50
-"""How long the loop waits for a message, and so the longest that a finished worker stands idle."""
+_IDLE_MS, _BUSY_MS = 500, 50
+"""How long the loop waits if nothing wakes it, and how long while a task has more to do."""
 
 _HEARTBEAT_S = 10
 _LOG_TROUBLE_EVERY_S = 600
@@ -73,6 +74,7 @@ def serve(settings: ServerSettings, stop: Event, on_ready: Callable[[Addresses],
         stack.callback(sweep)  # after the workers, which are killed at whatever they are doing
         try:
             server = _Server(settings, store, stack)
+            server.waker.wake_at(stop)
             notifier.ready()
             on_ready(server.addresses)
             while not stop.is_set():
@@ -93,15 +95,19 @@ class _Server:
         self._reported: tuple[float, ServerReport] = 0, ServerReport()
         if settings.read_group:
             set_read_group(store.folder, settings.read_group)
+        self.waker = waker = stack.enter_context(closing(Waker()))
+        self._wait_ms = _BUSY_MS
         self._queue = queue = Queue(store.db, store.folder)
         queue.adopt(settings.rendering_of)
         footage = LocalFootage(settings.data)
         alerts = stack.enter_context(closing(Dispatcher(settings.alerts, footage.archive, settings.token)))
         self._tracker = Tracker(store, alerts.announce)
         examiners = stack.enter_context(closing(ExaminerPool(store, self._tracker)))
-        ingest = stack.enter_context(closing(Ingest(store, settings.listen, examiners.wake)))
+        ingest = stack.enter_context(closing(Ingest(store, settings.listen, examiners.wake, waker.wake)))
         control = stack.enter_context(closing(Control(store.folder, self._apply)))
-        self._scheduler = Scheduler(store, queue, _placement(settings), settings.models, settings.lease_s)
+        self._scheduler = Scheduler(
+            store, queue, _placement(settings), settings.models, settings.lease_s, waker.wake
+        )
         stack.callback(self._scheduler.close)
         self._upkeep = upkeep = stack.enter_context(closing(Upkeep(store, queue, settings)))
         self._rigs = RigKeeper(store, lambda camera: self._settings.rendering_of(camera))
@@ -110,14 +116,25 @@ class _Server:
         url = stack.enter_context(http)
         alerts.url = alerts.url or url
         stack.callback(self._sign_off)
+        planner = Planner(
+            store.db, lambda camera: self._settings.rendering_of(camera), settings.still_clip_us
+        )
+
+        def receive() -> None:
+            wait_ms, self._wait_ms = self._wait_ms, _IDLE_MS
+            try:
+                ingest.step(wait_ms, [waker.fileno(), control.fileno(), *examiners.pipes])
+            finally:
+                waker.clear()
+
         self._periodic_tasks = [
-            _PeriodicTask("store chunks", lambda: ingest.step(_IDLE_MS, examiners.pipes)),
+            _PeriodicTask("store chunks", receive),
             _PeriodicTask("examine chunks", examiners.step),
             _PeriodicTask("end episodes", self._tracker.step, 0.5),
             _PeriodicTask("look for trouble", alerts.look_for_trouble, 2),
             _PeriodicTask("note contacts", store.flush_notes, 0.5),
             _PeriodicTask("obey a command", control.step),
-            _PeriodicTask("plan clips", self._plan),
+            _PeriodicTask("plan clips", lambda: planner.step(store.clock.now_us())),
             _PeriodicTask("store clips", self._scheduler.step),
             _PeriodicTask("calibrate a second camera", self._rigs.step, 0.5),
             _PeriodicTask("delete old footage", upkeep.delete_old_footage),
@@ -147,6 +164,7 @@ class _Server:
         """A failing disk stops no more than the part that needs it, and only for as long as it fails."""
         try:
             if task.step():
+                self._wait_ms = _BUSY_MS
                 return
         except LoadError:
             raise
@@ -158,7 +176,7 @@ class _Server:
                 place = getattr(error, "filename", None) or self._settings.data
                 logger.error("Cannot %s in %s: %s. Will keep trying.", task.name, place, cause)
             if not task.every_s:
-                time.sleep(_IDLE_MS / 1000)
+                time.sleep(_BUSY_MS / 1000)
         task.due_s = time.monotonic() + task.every_s
 
     def _apply(self, change: Change) -> int:
@@ -176,9 +194,6 @@ class _Server:
                 self._settings = self._given.following(present_names(self._store.folder))
                 self._upkeep.follow(self._settings)
                 self._tracker.resume()
-
-    def _plan(self) -> None:
-        plan.plan(self._store.db, self._settings.rendering_of, self._store.clock.now_us())
 
     def _require_index(self) -> None:
         """SQLite would go on writing to a file that no reader can find."""

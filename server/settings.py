@@ -45,6 +45,7 @@ class ServerSettings:
     workers: int | None
     ray: str | None
     lease_s: float
+    still_clip_us: int
     limits: Limits
     alerts: AlertSettings
 

@@ -140,7 +140,7 @@ class StoredRecording:
 class PackedRecording:
     """A stretch in memory, still compressed, so that it can be sent to a worker that has no data folder."""
 
-    messages: tuple[bytes, ...]
+    chunks: tuple[Chunk, ...]
     offset_us: int
     period: TimeRange
     sensor: Sensor
@@ -151,9 +151,8 @@ class PackedRecording:
 
     @classmethod
     def of(cls, stored: StoredRecording) -> Self:
-        messages = tuple(stored.messages())
         return cls(
-            messages,
+            tuple(map(parse_chunk, stored.messages())),
             stored.run.offset_us,
             stored.period,
             stored.sensor,
@@ -162,10 +161,6 @@ class PackedRecording:
             stored.frame_camera,
             stored.stand_in,
         )
-
-    @cached_property
-    def chunks(self) -> list[Chunk]:
-        return [parse_chunk(message) for message in self.messages]
 
     def __iter__(self) -> Iterator[Batch]:
         return batches(self.chunks, self.offset_us, self.period, _decoder(self, self.bases), self.stand_in)

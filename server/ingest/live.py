@@ -4,7 +4,7 @@ import io
 import threading
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -98,13 +98,17 @@ class Feed:
 class Live:
     """Knows which edges can send previews. Only `watch` is for other threads than the server's loop."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_watched: Callable[[], None] = lambda: None) -> None:
+        self._on_watched = on_watched
         self._feeds: dict[bytes, Feed] = {}
         self._watched_s: dict[str, float] = {}
 
     def watch(self, camera: str) -> Feed | None:
         """Count a camera as watched for a moment, and return its feed if it has one."""
+        was_watched = time.monotonic() < self._watched_s.get(camera, 0)
         self._watched_s[camera] = time.monotonic() + _LINGER_S
+        if not was_watched:
+            self._on_watched()
         return next((feed for feed in reversed(list(self._feeds.values())) if feed.camera == camera), None)
 
     def greet(self, caller: Caller, hello: Hello) -> None:

@@ -50,12 +50,18 @@ _BAD = "Some of what this camera sent cannot be decoded, and was set aside. Its 
 class Ingest:
     """Listens at `endpoint`, which has a real port where `listen` asked for any. Raises EvreelError."""
 
-    def __init__(self, store: Store, listen: str, on_stored: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        listen: str,
+        on_stored: Callable[[], None] = lambda: None,
+        on_watched: Callable[[], None] = lambda: None,
+    ) -> None:
         self._store, self._on_stored = store, on_stored
         self._hellos: dict[bytes, Hello] = {}
         self._sleepers: dict[str, tuple[Caller, tuple[DeviceRequest, ...]]] = {}
         self._rivals = Rivals()
-        self.live = Live()
+        self.live = Live(on_watched)
         self._logged_s: dict[tuple[str, str], float] = {}
         self._next_warning_s = self._next_nudge_s = 0.0
         self._listener = Listener(listen, Keyring(store.folder.root))

@@ -17,7 +17,7 @@ from evreel.server.render.placement import LocalPlacement
 from evreel.server.render.scheduler import Scheduler
 from evreel.server.settings import with_absolute_paths
 from evreel.store.archive import Archive
-from evreel.store.jobs.plan import plan_rerender
+from evreel.store.jobs.plan import Planner
 from evreel.store.jobs.queue import Queue
 from evreel.store.jobs.rerender import RerenderRequest, requests
 from evreel.store.status import unfinished_rerenders
@@ -61,7 +61,7 @@ def _find(archive: Archive, camera: str, request_id: int) -> RerenderRequest:
 
 def _render_here(store: Store, archive: Archive, request: RerenderRequest, progress: Progress) -> None:
     def step() -> None:
-        plan_rerender(store.db, request.id, store.clock.now_us())
+        Planner(store.db).plan_rerender(request.id, store.clock.now_us())
         scheduler.step()
 
     queue = Queue(store.db, store.folder)

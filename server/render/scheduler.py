@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
@@ -19,7 +19,7 @@ _LINGER_S = 30
 
 
 class Scheduler:
-    """The first of the `standing` models is the server's default."""
+    """The first of the `standing` models is the server's default. `on_done` says that a `step` is due."""
 
     def __init__(
         self,
@@ -28,8 +28,10 @@ class Scheduler:
         placement: Placement,
         standing: Sequence[EngineOptions],
         lease_s: float,
+        on_done: Callable[[], None] = lambda: None,
     ) -> None:
         self._store, self._queue, self._placement, self._lease_s = store, queue, placement, lease_s
+        self._on_done = on_done
         self._standing = {model: self._hire(model, on_demand=False) for model in standing}
         self._guest: WorkerGroup | None = None
 
@@ -79,4 +81,4 @@ class Scheduler:
 
     def _hire(self, model: EngineOptions, *, on_demand: bool) -> WorkerGroup:
         workers = self._placement.workers(model, on_demand=on_demand)
-        return WorkerGroup(self._store, self._queue, model, workers, self._lease_s)
+        return WorkerGroup(self._store, self._queue, model, workers, self._lease_s, self._on_done)

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -52,13 +52,20 @@ class WorkerGroup:
     """
 
     def __init__(
-        self, store: Store, queue: Queue, model: EngineOptions, workers: Sequence[Worker], lease_s: float
+        self,
+        store: Store,
+        queue: Queue,
+        model: EngineOptions,
+        workers: Sequence[Worker],
+        lease_s: float,
+        on_done: Callable[[], None],
     ) -> None:
         self.model = model
         self.has_loaded = False
         self.worked_s = time.monotonic()
         """When a worker was last seen loading or rendering."""
         self._store, self._queue, self._lease_s = store, queue, lease_s
+        self._on_done = on_done
         self._archive = Archive(store.folder.root)
         self._threads = ThreadPoolExecutor(len(workers) or 1, "worker")
         self._slots = [_Slot(worker) for worker in workers]
@@ -104,10 +111,10 @@ class WorkerGroup:
                     )
             elif not slot.worker.is_alive:
                 if not slot.load_error or time.monotonic() - slot.since_s > _RELOAD_S:
-                    slot.doing = self._threads.submit(slot.worker.load)
+                    slot.doing = self._begin(slot.worker.load)
             elif has_jobs and (job := self._queue.claim(self.model)):
                 self.worked_s = slot.since_s = slot.worker.renewed_s = time.monotonic()
-                slot.job, slot.doing = job, self._threads.submit(self._render, slot.worker, job)
+                slot.job, slot.doing = job, self._begin(self._render, slot.worker, job)
             else:
                 has_jobs = False
 
@@ -116,6 +123,11 @@ class WorkerGroup:
         for slot in self._slots:
             slot.worker.close()
         self._threads.shutdown()
+
+    def _begin(self, work: Callable[..., object], *arguments: object) -> Future[Any]:
+        doing = self._threads.submit(work, *arguments)
+        doing.add_done_callback(lambda _: self._on_done())
+        return doing
 
     def _note_load(self, slot: _Slot, outcome: Future[None]) -> None:
         try:

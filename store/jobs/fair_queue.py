@@ -58,6 +58,8 @@ class FairQueue:
         self._cost_s[model, camera_id] = cost_s
 
     def next_job(self, model: EngineOptions) -> int | None:
+        if not self._first("SELECT id FROM jobs WHERE state = 'waiting'"):
+            return None
         cameras = dict(self._db.execute("SELECT id, name FROM cameras").fetchall())
         waiting = {key: name for key, name in cameras.items() if self._first(_WAITING, *model.stored, key)}
         if not waiting:

@@ -5,13 +5,16 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 
 from evreel.core.engine_options import EngineOptions
+from evreel.core.errors import EvreelError
 from evreel.core.ranges import intersection, without
-from evreel.core.segment import MARGIN_US, MAX_SEGMENT_EVENTS, latest_cut
+from evreel.core.segment import KEYFRAME_PATIENCE_US, MARGIN_US, MAX_SEGMENT_EVENTS, latest_cut
 from evreel.core.time import SECOND, TimeRange
-from evreel.store.index import unexamined
+from evreel.core.units import parse_duration
+from evreel.store.index import activity, unexamined
 from evreel.store.index.chunks import MAX_REACH_US, ChunkHeader, context_of, footage_in, headers, stretch_at
 from evreel.store.index.connection import cut_out, insert, insert_merged, next_stamp, transaction
 from evreel.store.index.ranges import originals_in, parts_in, video_in
@@ -19,6 +22,9 @@ from evreel.store.model import MAX_CLIP_US, UNPLANNED_OF_RERENDER, Rendering, St
 
 CLIP_US = 4 * SECOND
 """A clip ends with the first segment that makes it this long."""
+
+STILL_CLIP_US = 10 * SECOND
+"""The same, for as long as nothing moves. A still clip costs about the same whatever its length."""
 
 QUIET_US = 5 * SECOND
 """How long footage waits for its next chunk before it is rendered as it stands."""
@@ -35,6 +41,14 @@ SEEING = (
 # Ingest waits for a pass, so it stays short even when a whole archive is waiting, and serves several runs.
 _JOBS_AT_ONCE = 200
 _JOBS_OF_A_RUN_AT_ONCE = 50
+
+
+def parse_still_clip(text: str) -> int:
+    """Read a still clip's length, which with its last segment must fit the longest clip."""
+    longest_us = MAX_CLIP_US - KEYFRAME_PATIENCE_US - SECOND
+    if not CLIP_US <= (length_us := parse_duration(text)) <= longest_us:
+        raise EvreelError(f"A still clip lasts from {CLIP_US // SECOND}s to {longest_us // SECOND}s.")
+    return length_us
 
 
 def take_footage(db: sqlite3.Connection, run: StoredRun, period: TimeRange, received_us: int) -> None:
@@ -92,50 +106,71 @@ def withdraw(db: sqlite3.Connection, condition: str, values: Sequence[object]) -
     db.execute(f"DELETE FROM jobs WHERE {condition}", values)
 
 
-def plan(db: sqlite3.Connection, rendering_of: Callable[[str], Rendering], now_us: int) -> None:
-    """Make a job of every clip whose originals are all here and examined, or are not about to come."""
-    _plan(db, db.execute("SELECT * FROM unplanned ORDER BY grown_us"), rendering_of, now_us)
+class Planner:
+    """Makes a job of every clip whose originals are all here and examined, or are not about to come.
 
+    Without the server's settings, in `rendering_of`, it can plan only rerenders.
+    """
 
-def plan_rerender(db: sqlite3.Connection, rerender_id: int, now_us: int) -> None:
-    """Plan one rerender and nothing else, which takes no knowledge of the server's settings."""
-    unplanned = db.execute(f"SELECT *, 0 AS grown_us FROM ({UNPLANNED_OF_RERENDER})", [rerender_id])
-    _plan(db, unplanned, None, now_us)
+    def __init__(
+        self,
+        db: sqlite3.Connection,
+        rendering_of: Callable[[str], Rendering] | None = None,
+        still_clip_us: int = STILL_CLIP_US,
+    ) -> None:
+        self._db, self._rendering_of, self._still_clip_us = db, rendering_of, still_clip_us
+        self._too_short: set[tuple[object, ...]] = set()
+        """The rows that held no clip. They need no other look until they grow, end or fall quiet."""
 
+    def step(self, now_us: int) -> None:
+        query = "SELECT *, (SELECT end_us FROM runs WHERE id = run_id) FROM unplanned ORDER BY grown_us"
+        rows = self._db.execute(query).fetchall()
+        self._too_short &= set(map(tuple, rows))
+        self._plan(rows, now_us)
 
-def _plan(
-    db: sqlite3.Connection,
-    unplanned: Iterable[sqlite3.Row],
-    rendering_of: Callable[[str], Rendering] | None,
-    now_us: int,
-) -> None:
-    if not (ready := list(islice(_ready(db, unplanned, now_us), _JOBS_AT_ONCE))):
-        return
-    with transaction(db):
-        for run, period in ready:
-            if row := _rerender_of(db, run, period):
-                engine = EngineOptions.from_stored(row["engine"], row["options"])
-                rendering = Rendering(engine, Fraction(row["fps"]), row["warm_up_us"])
-                _add_job(db, run, period, rendering, row["id"], now_us)
-            elif rendering_of:
-                _add_job(db, run, period, rendering_of(run.camera), None, now_us)
+    def plan_rerender(self, rerender_id: int, now_us: int) -> None:
+        """Plan one rerender and nothing else."""
+        query = f"SELECT *, 0 AS grown_us FROM ({UNPLANNED_OF_RERENDER})"
+        self._plan(self._db.execute(query, [rerender_id]), now_us)
 
+    def _plan(self, unplanned: Iterable[sqlite3.Row], now_us: int) -> None:
+        db, clips = self._db, (clip for row in unplanned for clip in self._ready(row, now_us))
+        if not (ready := list(islice(clips, _JOBS_AT_ONCE))):
+            return
+        with transaction(db):
+            for run, period in ready:
+                if row := _rerender_of(db, run, period):
+                    engine = EngineOptions.from_stored(row["engine"], row["options"])
+                    rendering = Rendering(engine, Fraction(row["fps"]), row["warm_up_us"])
+                    _add_job(db, run, period, rendering, row["id"], now_us)
+                elif self._rendering_of:
+                    _add_job(db, run, period, self._rendering_of(run.camera), None, now_us)
 
-def _ready(
-    db: sqlite3.Connection, unplanned: Iterable[sqlite3.Row], now_us: int
-) -> Iterator[tuple[StoredRun, TimeRange]]:
-    for row in unplanned:
-        run, period = StoredRun.load(db, row["run_id"]), period_of(row)
+    def _ready(self, row: sqlite3.Row, now_us: int) -> list[tuple[StoredRun, TimeRange]]:
+        is_quiet = abs(now_us - row["grown_us"]) >= QUIET_US  # the server's clock may have been set back
+        if not is_quiet and tuple(row) in self._too_short:
+            return []
+        db, run, period = self._db, StoredRun.load(self._db, row["run_id"]), period_of(row)
         closed = (
             run.end_us == period.end_us
-            or abs(now_us - row["grown_us"]) >= QUIET_US  # the server's clock may have been set back
+            or is_quiet
             or stretch_at(db, run.id, period.start_us).end_us > period.end_us
         )
         if (new_us := unexamined.first_new_us(db, run, period)) is not None:
             period, closed = TimeRange(period.start_us, new_us), False
-        clips = cut_clips(headers(db, run.id, period), period, run.has_frames, closed=closed)
-        for clip in islice(clips, _JOBS_OF_A_RUN_AT_ONCE):
-            yield run, clip
+        clips = cut_clips(
+            headers(db, run.id, period), period, run.has_frames, partial(self._due_us, run), closed=closed
+        )
+        ready = [(run, clip) for clip in islice(clips, _JOBS_OF_A_RUN_AT_ONCE)]
+        if not ready and new_us is None:
+            self._too_short.add(tuple(row))
+        return ready
+
+    def _due_us(self, run: StoredRun, start_us: int) -> int:
+        """Return the time from which a clip may end."""
+        longest = TimeRange(start_us, start_us + self._still_clip_us)
+        motion = next(activity.moving_seconds(self._db, run.camera_id, longest, activity.ALL_CELLS), None)
+        return max(start_us + CLIP_US, motion.start_us if motion else longest.end_us)
 
 
 def _rerender_of(db: sqlite3.Connection, run: StoredRun, period: TimeRange) -> sqlite3.Row | None:
@@ -174,16 +209,24 @@ def _add_job(
 
 
 def cut_clips(
-    chunks: Iterable[ChunkHeader], period: TimeRange, has_frames: bool, *, closed: bool
+    chunks: Iterable[ChunkHeader],
+    period: TimeRange,
+    has_frames: bool,
+    due_us: Callable[[int], int],
+    *,
+    closed: bool,
 ) -> Iterator[TimeRange]:
-    """The clips in unbroken footage. Unless it is `closed`, what is left after the last waits for more."""
-    start_us, events_before = period.start_us, 0
+    """The clips in unbroken footage. Unless it is `closed`, what is left after the last waits for more.
+
+    `due_us` gives, for a clip's start, the time from which it may end.
+    """
+    start_us, events_before, end_us = period.start_us, 0, due_us(period.start_us)
     for cut_us, events in _segment_ends(chunks, period.start_us, has_frames):
         if cut_us + MARGIN_US >= period.end_us:
             break
-        if cut_us - start_us >= CLIP_US or events - events_before > MAX_SEGMENT_EVENTS:
+        if cut_us >= end_us or events - events_before > MAX_SEGMENT_EVENTS:
             yield TimeRange(start_us, cut_us)
-            start_us, events_before = cut_us, events
+            start_us, events_before, end_us = cut_us, events, due_us(cut_us)
     if closed:
         yield TimeRange(start_us, period.end_us)
 

@@ -7,12 +7,11 @@ import time
 
 from evreel.server.render.job import Renderer, RenderError
 from evreel.server.render.worker import Worker
-from evreel.transport.chunk import parse_chunk
 
 
 class Moody(Renderer):
     def render(self, order, on_frame):
-        match parse_chunk(order.originals.messages[0]).run.camera:
+        match order.originals.chunks[0].run.camera:
             case "hangs":
                 threading.Event().wait()
             case "crashes":

@@ -14,7 +14,7 @@ from evreel.store.examination import decode_and_count
 from evreel.store.files.clips import ClipFacts
 from evreel.store.files.log import Record
 from evreel.store.index.connection import transaction
-from evreel.store.jobs.plan import plan
+from evreel.store.jobs.plan import CLIP_US, Planner
 from evreel.store.jobs.queue import Queue
 from evreel.store.model import Rendering
 from evreel.store.writer import Arrival
@@ -75,15 +75,16 @@ def add(store, chunks, received_us=NOW_US, offset_us=0):
 
 
 class ServedQueue(Queue):
-    """A store's queue, with the settings of a server that renders every camera alike."""
+    """A store's queue, with the settings of a server that renders every camera alike, still or not."""
 
-    def __init__(self, store, fps):
+    def __init__(self, store, fps, still_clip_us=CLIP_US):
         super().__init__(store.db, store.folder)
         self.rendering_of = lambda _: Rendering(BRIDGE, Fraction(fps), SECOND)
         self.adopt(self.rendering_of)
+        self._planner = Planner(store.db, lambda camera: self.rendering_of(camera), still_clip_us)
 
     def plan(self, now_us):
-        plan(self._db, self.rendering_of, now_us)
+        self._planner.step(now_us)
 
     def claim(self, model=BRIDGE):
         return super().claim(model)

@@ -38,7 +38,9 @@ class Server(ServerSubprocess):
     def __init__(self, data, *options):
         self.data = Path(data)
         self.data.parent.mkdir(parents=True, exist_ok=True)
-        super().__init__(self._scratch() / "serve.log", self.data, *options)
+        # Most tests' footage is still, and they would need more of it to span several clips.
+        short_clips = () if "--still-clip" in str(options) else ("--still-clip=4s",)
+        super().__init__(self._scratch() / "serve.log", self.data, *short_clips, *options)
 
     @property
     def archive(self):

@@ -51,6 +51,12 @@ _SIZE = Parsed("size", parse_size)
     help="How many processes each engine gets. With 0 the server only stores.",
 )
 @click.option("--ray", metavar="ADDRESS", help="Render on the Ray cluster whose head is at this HOST:PORT.")
+@click.option(
+    "--still-clip",
+    type=Parsed("duration", "evreel.store.jobs.plan:parse_still_clip"),
+    default="10s",
+    help="How long clips are while nothing moves, from 4s to 20s. Longer ones are cheaper, but come later.",
+)
 @click.option("--lease", type=DURATION, default="5min", help="Stop a job that makes no frame for this long.")
 @click.option("--originals-max-age", type=_AGE, help="Delete originals this long after they arrived.")
 @click.option(
@@ -75,6 +81,7 @@ def command(
     engine: EngineOptions,
     for_camera: tuple[str, ...],
     lease: int,
+    still_clip: int,
     webhook: tuple[str, ...],
     mqtt: str | None,
     public_url: str | None,
@@ -107,6 +114,7 @@ def command(
         default=rendering(engine, fps),
         by_camera=renderings_by_camera(for_camera, engine, fps),
         lease_s=lease / 1e6,
+        still_clip_us=still_clip,
         limits=Limits(originals, video, keep_free, limits_by_camera(for_camera), episodes_max_age),
         alerts=AlertSettings(webhook, mqtt, public_url),
         **rest,

@@ -13,13 +13,10 @@ from evreel.reconstruct.engine import EngineOptions
 from evreel.server.render.job import Order, Renderer, RenderError
 from evreel.server.render.worker import Worker
 from evreel.store.originals import PackedRecording
-from evreel.transport.envelope import seal
 from support.chunks import SENSOR, between, make_run
 from support.daemons import wait_until
 
-ORIGINALS = PackedRecording(
-    tuple(map(seal, make_run(3, keyframes=[0, 1, 2]))), 0, between(0, 3), SENSOR, True
-)
+ORIGINALS = PackedRecording(tuple(make_run(3, keyframes=[0, 1, 2])), 0, between(0, 3), SENSOR, True)
 ORDER = Order(ORIGINALS, between(1, 2), "bridge", Fraction(30), {})
 
 
@@ -30,8 +27,13 @@ def test_a_job_that_raises_or_loses_its_worker_does_not_change_the_next():
         expected = worker.render(ORDER)
         (process,) = set(multiprocessing.active_children()) - others
 
-        with pytest.raises(RenderError, match="not an evreel message"):
-            worker.render(replace(ORDER, originals=replace(ORIGINALS, messages=(b"junk",))))
+        with pytest.raises(RenderError, match="events"):
+            worker.render(
+                replace(
+                    ORDER,
+                    originals=replace(ORIGINALS, chunks=(replace(ORIGINALS.chunks[0], events=b"junk"),)),
+                )
+            )
         assert worker.render(ORDER) == expected
 
         endless = threads.submit(worker.render, replace(ORDER, fps=Fraction(1_000_000)))
@@ -50,7 +52,7 @@ def test_a_clip_does_not_depend_on_its_workers_past_or_its_threads():
         renderer = Renderer(EngineOptions(threads=threads))
         return [renderer.render(order, lambda: None) for order in orders][-1]
 
-    busier = tuple(map(seal, make_run(3, keyframes=[0, 1, 2], events=5000, run=2)))
-    other = replace(ORDER, originals=replace(ORIGINALS, messages=busier), profile={})
+    busier = tuple(make_run(3, keyframes=[0, 1, 2], events=5000, run=2))
+    other = replace(ORDER, originals=replace(ORIGINALS, chunks=busier), profile={})
     orders = [replace(other, period=between(0, 1), profile={}), other]
     assert after(orders, threads=2) == after([replace(other, profile={})], threads=1)

@@ -4,13 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from evreel.core.motion import Motion
 from evreel.core.segment import MAX_SEGMENT_EVENTS, segments
 from evreel.core.time import SECOND
+from evreel.store.index import activity
 from evreel.store.index.chunks import ChunkHeader
-from evreel.store.jobs.plan import QUIET_US, cut_clips
+from evreel.store.jobs.plan import CLIP_US, QUIET_US, STILL_CLIP_US, cut_clips
 from evreel.store.originals import StoredRecording
 from support.chunks import (
     NOW_US,
+    ServedQueue,
     add,
     between,
     claim_all,
@@ -66,11 +69,23 @@ def test_a_job_reaches_back_through_its_warm_up_to_a_keyframe_but_not_for_ever(s
     assert contexts[90, 100] == (28.9, 100)
 
 
+def test_a_clip_is_longer_while_nothing_moves(store):
+    queue, jobs = ServedQueue(store, 30, STILL_CLIP_US), []
+    for second, chunk in enumerate(make_run(40, keyframes=range(40))):
+        add(store, [chunk])
+        if 17 <= second < 23:
+            activity.add(store.db, jobs[0].run, chunk.period, 0, Motion(amount=1, cells=1))
+        jobs += claim_all(queue)
+    assert periods(jobs) == [(0, 10), (10, 17), (17, 21), (21, 25), (25, 35), (35, 40)]
+
+
 def test_a_storm_of_events_makes_short_clips():
     storm = [
         ChunkHeader(between(n / 10, (n + 1) / 10), MAX_SEGMENT_EVENTS // 6, [], "", 0) for n in range(20)
     ]
-    clips = cut_clips(storm, between(0, 2), has_frames=True, closed=True)
+    clips = cut_clips(
+        storm, between(0, 2), has_frames=True, due_us=lambda start_us: start_us + CLIP_US, closed=True
+    )
     assert seconds(clips) == [(0, 0.7), (0.7, 1.4), (1.4, 2)]
 
 
