@@ -1,10 +1,10 @@
 """Times the live view in Chromium, and the webhook, for one 346 × 260 camera on loopback.
 
-    python benchmarks/live.py [--visits 8] [--hold 0.5]
+    python benchmarks/live.py [--visits 6] [--hold 0.5]
 
-A real capture plays a prepared scene on the wall clock: a disc crosses every 6 s, and a patch flips between
-dark and bright. The live view is timed from each flip's events to the first frame on the page that shows it.
-`--hold` delays what is stored by so many seconds, as a DV camera's source does by 0.5.
+A real capture plays a prepared scene with noise on the wall clock: a disc crosses every 6 s, and a patch
+flips between dark and bright. The live view is timed from each flip's events to the first frame on the page
+that shows it. `--hold` delays what is stored by so many seconds, and the default is a DV camera's.
 """
 
 import statistics
@@ -14,6 +14,7 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -23,7 +24,8 @@ from evreel.capture.daemon import Capture
 from evreel.capture.encoder import CaptureOptions
 from evreel.capture.sources.source import Pacer, Source
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, Keyframe
+from evreel.core.ranges import shifted
+from evreel.core.recording import Batch, Image, Keyframe
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.server.subprocesses import ServerSubprocess
 from evreel.transport.link import Link
@@ -32,13 +34,15 @@ from evreel.transport.spool import Spool
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.browsers import chromium
 from support.receivers import Hook
-from support.scripted import crossing, wall
+from support.scripted import crossing, noise, with_disc
 
 SENSOR = Sensor(346, 260)
 PACKET_US = 40_000
 VISIT_US = 6_130_000
 """Not whole seconds, so that visits start at every part of a chunk."""
 FLIP_US = 730_000
+CROSSING_S, SPEED, RADIUS = 2, 100, 25
+NOISE_HZ = 0.2
 
 WATCH = """async seconds => {
     const { state, watch } = await import("./static/state.js");
@@ -57,23 +61,27 @@ class Scene(Source):
         super().__init__(None)
         self.visits_us: list[int] = []
         self.flips_us: list[int] = []
-        self._disc, self._hold_us = crossing(SENSOR, 2, 100, 25), hold_us
+        self._disc, self._hold_us = crossing(SENSOR, CROSSING_S, SPEED, RADIUS), hold_us
+        self._noise = noise(SENSOR, 1, NOISE_HZ)
+
+    def _picture(self, t_us: int) -> Image:
+        travel = SPEED * min((t_us - self.visits_us[-1]) / SECOND, CROSSING_S) if self.visits_us else 0
+        image = with_disc(SENSOR, travel, RADIUS).astype(np.uint8)
+        image[:24, :24] = 200 if len(self.flips_us) % 2 else 50
+        return image
 
     def _batches(self, stop: threading.Event) -> Iterator[Batch]:
         pacer, t_us, held = Pacer(stop), now_us(), deque[Batch]()
-        first_us, image = t_us, wall(SENSOR).astype(np.uint8)
+        first_us = t_us
         y, x = np.tile(np.mgrid[:24, :24].reshape(2, -1), 6)
         while not stop.is_set():
-            period, parts = TimeRange(t_us, t_us := t_us + PACKET_US), []
-            image[:24, :24] = 200 if len(self.flips_us) % 2 else 50
-            keyframes = (Keyframe(period.start_us, 0, image.copy()),) * (
-                (period.start_us - first_us) % SECOND == 0
-            )
+            period = TimeRange(t_us, t_us := t_us + PACKET_US)
+            second_us = period.start_us - (period.start_us - first_us) % SECOND
+            parts, is_due = [_part(self._noise, second_us, period)], second_us == period.start_us
+            keyframes = (Keyframe(second_us, 0, self._picture(second_us)),) if is_due else ()
             if (due_us := first_us + (len(self.visits_us) + 1) * VISIT_US) in period:
                 self.visits_us.append(due_us)
-            for start_us in self.visits_us[-1:]:
-                disc = self._disc.during(TimeRange(period.start_us - start_us, t_us - start_us))
-                parts.append(Events(disc.t + start_us, disc.x, disc.y, disc.p))
+            parts += [_part(self._disc, start_us, period) for start_us in self.visits_us[-1:]]
             if (due_us := first_us + (len(self.flips_us) + 1) * FLIP_US) in period:
                 self.flips_us.append(due_us)
                 parts.append(
@@ -87,13 +95,19 @@ class Scene(Source):
                 yield held.popleft()
 
 
+def _part(events: Events, start_us: int, period: TimeRange) -> Events:
+    """Return what falls in the period of events that are played from `start_us`."""
+    part = events.during(shifted(period, -start_us))
+    return replace(part, t=part.t + start_us)
+
+
 def _spread(delays_ms: list[float]) -> str:
     return f"median {statistics.median(delays_ms):.0f} ms, worst {max(delays_ms):.0f} ms, of {len(delays_ms)}"
 
 
 @click.command()
-@click.option("--visits", default=8)
-@click.option("--hold", default=0.0)
+@click.option("--visits", default=6)
+@click.option("--hold", default=0.5)
 def main(visits: int, hold: float) -> None:
     scene, stop = Scene(round(hold * SECOND)), threading.Event()
     with (
@@ -121,9 +135,9 @@ def main(visits: int, hold: float) -> None:
         showing = times_ms[(times_ms >= flip_us / 1000) & (is_bright == number % 2)]
         if flip_us / 1000 > times_ms[0] and len(showing):
             delays_ms.append(showing[0] - flip_us / 1000)
-    print(
-        f"Event to picture: {_spread(delays_ms)}; {1000 * len(seen) / np.ptp(times_ms):.1f} frames a second"
-    )
+    print(f"Event to picture: {_spread(delays_ms)}")
+    pauses_ms = np.diff(times_ms)
+    print(f"{1000 / pauses_ms.mean():.1f} frames a second, at most {pauses_ms.max()} ms apart")
     starts_s = [
         at_s for at_s, alert in zip(hook.times, hook.alerts, strict=True) if alert["kind"] == "episode_start"
     ]

@@ -93,7 +93,7 @@ class Capture:
         """
         with closing(self._reader):
             pulse = 0
-            while not self._reader.exhausted or (self._has_work and not self._stop.is_set()):
+            while not self._reader.exhausted or (not self._stop.is_set() and self._has_last_work()):
                 self.step()
                 if self._sender.denial and self._ends_by_itself:
                     raise EvreelError(self._sender.denial)
@@ -144,6 +144,12 @@ class Capture:
         if previewer.is_wanted and not piece:
             self._sender.send_preview(partial(previewer.make, is_thrifty=self._quality is not None))
 
+    def _has_last_work(self) -> bool:
+        """Ask the server once more when all seems done, since what it was sent may have led to a request."""
+        if not self._has_work:
+            self._sender.sign_off()
+        return self._has_work
+
     @property
     def _has_work(self) -> bool:
         """Whether there is more to send, or to do with the ring, which nobody can reach once capture ends."""
@@ -156,7 +162,7 @@ class Capture:
         if self._encoder:
             return self._encoder.quality if self._encoder.is_thrifty else None
         options = self._settings.options
-        return options.quality if options.profile == "thrift" or options.max_uplink else None
+        return options.quality if options.may_be_thrifty else None
 
     @property
     def _problem(self) -> str | None:

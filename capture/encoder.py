@@ -1,6 +1,5 @@
 """Compresses each chunk under the profile, and at the quality, that the options and the uplink allow."""
 
-import hashlib
 import logging
 import math
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from typing import Literal
 from evreel.capture.thrift.codec import DEFAULT_QUALITY, STILLS, ThriftCodec
 from evreel.core.recording import Batch
 from evreel.core.time import MILLISECOND, SECOND
-from evreel.transport.chunk import Chunk, Loss, Run, check_bin
+from evreel.transport.chunk import Chunk, Loss, Run, check_bin, originals_id
 from evreel.transport.codec import pack
 from evreel.transport.envelope import check_camera_name
 from evreel.transport.uplink import UplinkLimit, link_bytes
@@ -46,11 +45,14 @@ class CaptureOptions:
         check_bin(self.bin_us)
 
     @property
+    def may_be_thrifty(self) -> bool:
+        return self.profile == "thrift" or self.max_uplink is not None
+
+    @property
     def fingerprint(self) -> str:
         """Of all that shapes the chunks."""
         plain = f"{self.bin_us} {self.lossless_keyframes} {self.profile} {self.max_uplink}"
-        may_be_thrifty = self.profile == "thrift" or self.max_uplink
-        return f"{plain} {self.quality} {self.thrift_keyframe_every_us}" if may_be_thrifty else plain
+        return f"{plain} {self.quality} {self.thrift_keyframe_every_us}" if self.may_be_thrifty else plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,8 +68,7 @@ class Encoder:
 
     def __init__(self, run: Run, options: CaptureOptions) -> None:
         self.run, self.options = run, options
-        copy_id = hashlib.sha256(f"{run.id} originals".encode()).hexdigest()[:32]
-        self._originals_run = replace(run, id=copy_id, original_of=run.id)
+        self._originals_run = replace(run, id=originals_id(run.id), original_of=run.id)
         self._thrift = ThriftCodec(run, options.thrift_keyframe_every_us)
         self.is_thrifty = options.profile == "thrift"
         limit = options.max_uplink

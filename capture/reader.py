@@ -127,7 +127,7 @@ class SourceReader:
                 if has_previews and not self._source.holds_back:
                     end_us = batch.period.end_us + self._clock.current.offset_us
                     self.previewer.add(batch.events, batch.keyframes, end_us)
-                for cut in chunker.add(batch):
+                for cut in chunker.add(batch, is_urgent=live and not self._settings.options.may_be_thrifty):
                     if self._options.realtime and not live:
                         pacer.wait_out(cut.period)
                     # A short chunk would clash with the whole one when the file is sent again.

@@ -1,5 +1,6 @@
 """The unit that is spooled, sent and stored. Building one checks it, so every chunk in hand is valid."""
 
+import hashlib
 import re
 import zlib
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,11 @@ def check_bin(bin_us: int) -> None:
 
 def _check_period(period: TimeRange) -> None:
     require(period.start_us >= 0 and period.end_us < END_OF_TIME_US, "times must be Unix microseconds")
+
+
+def originals_id(run_id: str) -> str:
+    """Return the id of the run in which a device keeps a thrifty run's originals."""
+    return hashlib.sha256(f"{run_id} originals".encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ import cv2
 from evreel.core.errors import EvreelError
 from evreel.core.motion import Motion
 from evreel.core.recording import Batch
+from evreel.core.time import SECOND
 from evreel.core.tuning import reuse_freed_memory
 from evreel.server.episodes.detector import Detector, Movement
 from evreel.store.files import log
@@ -71,8 +72,8 @@ class Examiner:
             finding = replace(finding, motion=motion_in(chunk, events := decode(chunk).events))
             if chunk.run.original_of:
                 return finding
-            # The cheaper measure passes nearly all that moves, and spares the detector quiet time.
-            if not finding.motion.cells:
+            # The cheaper measure spares the detector quiet time, but needs a whole second to be sure of it.
+            if not finding.motion.cells and chunk.period.duration_us >= SECOND:
                 return replace(finding, movements=())
             movements = detector.add(Batch(chunk.period, events), watch_of(self._folder, camera))
             return replace(finding, movements=tuple(movements))

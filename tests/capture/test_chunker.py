@@ -1,5 +1,7 @@
 from itertools import pairwise
 
+import pytest
+
 from evreel.capture import chunker as chunking
 from evreel.capture.chunker import Chunker
 from evreel.capture.sources.keyframes import thin
@@ -7,7 +9,9 @@ from evreel.capture.sources.source import part_of
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange
+from support import scripted
 from support.edge import SENSOR, T0, all_events, all_keyframes, assert_contiguous, noise, rows
+from support.scripted import SMALL
 
 
 def cut(batches, sensor=SENSOR):
@@ -41,3 +45,13 @@ def test_thinning_keeps_the_first_the_nearest_and_the_last():
     frames = all_keyframes(noise())
     assert [frames.index(frame) for frame in thin(iter(frames), SECOND + 40_000)] == [0, 10, 20, 29]
     assert list(thin(iter(frames), 0)) == frames
+
+
+@pytest.mark.parametrize("hz", [0, 2])
+def test_live_footage_is_cut_as_soon_as_something_moves_and_otherwise_by_the_second(hz):
+    script = [(0, scripted.noise(SMALL, 6, hz)), (2.02, scripted.crossing(seconds=4))]
+    chunker = Chunker(SMALL, 1000, 0)
+    pieces = [it for batch in scripted.batches(script, 6, 0) for it in chunker.add(batch, is_urgent=True)]
+    assert_contiguous(pieces)
+    ends_s = [piece.period.end_us / SECOND for piece in pieces]
+    assert ends_s[:4] == [1, 2, 2.2, 2.3] and ends_s[-4:] == [3, 4, 5, 6] and len(ends_s) <= 9

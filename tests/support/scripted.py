@@ -28,16 +28,17 @@ def _filmed(scene, sensor, seconds, step_us=20_000, **more):
     return Events.join([batch.events for batch in camera])
 
 
+def with_disc(sensor, travel, radius, level=25, row=0.5):
+    """The wall, with a disc that has come so many pixels from near its left."""
+    y, x = (axis.astype(np.float32) for axis in np.ogrid[: sensor.height, : sensor.width])
+    distance = np.hypot(x - 20 - travel, y - sensor.height * row)
+    return wall(sensor) + (radius - distance).clip(0, 1) * (level - wall(sensor))
+
+
 @cache
 def crossing(sensor=SMALL, seconds=2, speed=40, radius=10, level=25, row=0.5):
     """A disc of brightness `level` that moves to the right at `speed` pixels a second."""
-    y, x = np.mgrid[: sensor.height, : sensor.width].astype(np.float32)
-
-    def scene(t_us):
-        distance = np.hypot(x - 20 - speed * t_us / SECOND, y - sensor.height * row)
-        return wall(sensor) + (radius - distance).clip(0, 1) * (level - wall(sensor))
-
-    return _filmed(scene, sensor, seconds)
+    return _filmed(lambda t_us: with_disc(sensor, speed * t_us / SECOND, radius, level, row), sensor, seconds)
 
 
 @cache
