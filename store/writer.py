@@ -16,7 +16,7 @@ from evreel.core.time import SECOND, now_us
 from evreel.store import catalog, copies
 from evreel.store.archive import Archive
 from evreel.store.catalog import Arrival as Arrival
-from evreel.store.edits.erase import CutVideo, carry_out
+from evreel.store.edits.erase import CutVideo, carry_out, tell_device
 from evreel.store.files import log, trash
 from evreel.store.files.clock import ArrivalClock
 from evreel.store.files.durable import sync, write_file
@@ -32,9 +32,9 @@ from evreel.store.index.reading import index_error
 from evreel.store.jobs import deleted
 from evreel.store.model import StoredRun
 from evreel.store.recovery import recover
-from evreel.store.redaction import Redactor
 from evreel.transport.envelope import MalformedError, seal
 from evreel.transport.greeting import Hello
+from evreel.transport.redaction import Redactor
 
 # A log is the unit in which originals can be deleted, so none grows very large or very old.
 MAX_LOG_BYTES = 64 * 2**20
@@ -139,6 +139,11 @@ class Store:
         if not redactor.touches(chunk := arrival.chunk):
             return arrival
         self.sent_erased.add(chunk.run.camera)
+        if chunk.thrift:  # Its device has kept the originals, as it does of a file that is sent again.
+            period = shifted(chunk.period, run.offset_us if run else arrival.offset_us)
+            for erasure in erasures(self.folder):
+                if any(map(period.overlap, erased_time([erasure], chunk.run.camera, chunk.run.id))):
+                    tell_device(self.folder, erasure)
         if (run and catalog.has_chunk(self.db, run, chunk.sequence)) or not (cut := redactor.cut(chunk)):
             return None
         return replace(arrival, chunk=cut, record=replace(arrival.record, message=seal(cut)))

@@ -7,7 +7,7 @@ from itertools import islice
 from evreel.capture.thrift.ring import Ring
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
-from evreel.core.time import SECOND
+from evreel.core.time import SECOND, TimeRange
 from evreel.transport.chunk import Chunk
 from evreel.transport.clock import Clock
 from evreel.transport.requests import ERASE, PULL, Answer, DeviceRequest, Handler
@@ -34,10 +34,14 @@ class Originals:
         self.handlers: dict[str, Handler] = {PULL: _reporting(self._pull), ERASE: _reporting(self._erase)}
         self._moved_before: dict[int, int] = {}
         """For a pull with nothing left in the ring: the number that its chunks in the spool are below."""
+        self._erased: set[tuple[TimeRange, str | None]] = set()
+        """What the server has had erased, of one run or of all. A file may have yet to reach that time."""
         self._is_failing = False
 
     def keep(self, original: Chunk | None) -> None:
         """Add a chunk, if there is one, and leave the spool all the room that it needs."""
+        if original and (erased := [each for each, run in self._erased if run in (None, original.run.id)]):
+            original = self.ring.without(original, erased)
         try:
             if original and original.period.duration_us:
                 self.ring.add(original)
@@ -79,7 +83,10 @@ class Originals:
         return self._spool.size_bytes >= ahead_bytes or bool(self._spool.shortfall(ahead_bytes))
 
     def _erase(self, request: DeviceRequest) -> Answer:
-        erased = sum(1 for _ in islice(self.ring.take(request.period or ALL_TIME), _ERASED_AT_ONCE))
+        period, run_id = request.period or ALL_TIME, request.values.get("run")
+        if request.period:
+            self._erased.add((period, run_id))
+        erased = sum(1 for _ in islice(self.ring.erase(period, run_id), _ERASED_AT_ONCE))
         return Answer(request.id, "working" if erased == _ERASED_AT_ONCE else "done")
 
 

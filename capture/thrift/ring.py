@@ -3,15 +3,16 @@
 import logging
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from evreel.core.ranges import hull, shifted
 from evreel.core.time import SECOND, TimeRange
-from evreel.transport.chunk import MAX_PERIOD_US, Chunk
-from evreel.transport.envelope import seal
+from evreel.transport.chunk import MAX_PERIOD_US, Chunk, parse_chunk
+from evreel.transport.envelope import MalformedError, seal
+from evreel.transport.redaction import Redactor
 from evreel.transport.spool import write_whole
 
 log = logging.getLogger(__name__)
@@ -71,19 +72,43 @@ class Ring:
 
         It takes one for each step of the iterator, oldest first. Raises OSError.
         """
+        return self._visit(within, None, lambda _, path: dispose(path))
+
+    def erase(self, within: TimeRange, run_id: str | None) -> Iterator[None]:
+        """Erase exactly the range, of one run or of all, a step at a time. Raises OSError."""
+
+        def cut(period: TimeRange, path: Path) -> None:
+            rest = None
+            with suppress(MalformedError):  # What cannot be read cannot be cut, so it goes.
+                if period.overlap(within) != period:
+                    rest = self.without(parse_chunk(path.read_bytes()), [within])
+            if rest:
+                write_whole(path, seal(rest))
+            else:
+                path.unlink()
+
+        return self._visit(within, run_id, cut)
+
+    def without(self, chunk: Chunk, erased: Sequence[TimeRange]) -> Chunk | None:
+        """Return what is left of a chunk, if anything, when this time is cut out of it."""
+        return Redactor(erased, self._offset_of(chunk.run.clock_id)).cut(chunk)
+
+    def _visit(
+        self, within: TimeRange, run_id: str | None, change: Callable[[TimeRange, Path], None]
+    ) -> Iterator[None]:
         for shelf in sorted(self._shelves, key=self._reach):
-            if self._reach(shelf).overlap(within):
+            if self._reach(shelf).overlap(within) and run_id in (None, shelf.run_id):
                 files = self._files(shelf)
-                wanted = [path for period, path in files if period.overlap(within)]
-                for path in wanted:
-                    size_bytes = _size(path)
-                    dispose(path)
-                    self.size_bytes -= size_bytes
-                    if path == wanted[-1] and len(wanted) == len(files):
-                        self._remove(shelf)
-                    yield
-                if not files:
+                if not (left := len(files)):
                     self._remove(shelf)
+                for period, path in files:
+                    if period.overlap(within):
+                        before_bytes = _size(path)
+                        change(period, path)
+                        self.size_bytes += (after_bytes := _size(path)) - before_bytes
+                        if not (left := left - (not after_bytes)):
+                            self._remove(shelf)
+                        yield
 
     def _remove(self, shelf: _Shelf) -> None:
         shutil.rmtree(self._folder / shelf.name, ignore_errors=True)

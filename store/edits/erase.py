@@ -28,9 +28,10 @@ from evreel.store.index.connection import transaction
 from evreel.store.index.ranges import runs_in
 from evreel.store.jobs import plan
 from evreel.store.model import StoredRun, period_of
-from evreel.store.redaction import Redactor
-from evreel.transport.chunk import Chunk, parse_chunk
+from evreel.transport.chunk import Chunk, originals_id, parse_chunk
 from evreel.transport.envelope import seal
+from evreel.transport.redaction import Redactor
+from evreel.transport.requests import ERASE
 
 logger = logging.getLogger(__name__)
 
@@ -65,12 +66,18 @@ def request(db: sqlite3.Connection, folder: Folder, camera: str, period: TimeRan
         )
     if not (periods or removes_camera):
         raise EvreelError(f"{camera!r} has no footage in that range. `evreel query` lists what it has.")
-    if periods and not one:
-        device_requests.ask(folder, camera, "erase", hull(periods))
-    write_json(
-        folder.erased,
-        [*erasures(folder), Erasure(camera, periods, one.name if one else None, removes_camera)],
-    )
+    erasure = Erasure(camera, periods, one.name if one else None, removes_camera)
+    if periods:
+        tell_device(folder, erasure)
+    write_json(folder.erased, [*erasures(folder), erasure])
+
+
+def tell_device(folder: Folder, erasure: Erasure) -> None:
+    """Have the camera's device erase its originals too, unless it is about to."""
+    wish = ERASE, hull(erasure.periods), {"run": originals_id(erasure.run)} if erasure.run else {}
+    waiting = (each.request for each in device_requests.requests_of(folder, erasure.camera) if each.is_open)
+    if not any((each.kind, each.period, each.values) == wish for each in waiting):
+        device_requests.ask(folder, erasure.camera, *wish)
 
 
 def repeat_all(folder: Folder) -> None:

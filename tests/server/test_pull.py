@@ -16,7 +16,9 @@ from evreel.store.archive import Archive
 from evreel.store.device_requests import ask, exchange, requests_of
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
+from evreel.transport.chunk import parse_chunk
 from evreel.transport.clock import Clock
+from evreel.transport.codec import decode
 from evreel.transport.envelope import seal
 from evreel.transport.link import Link
 from evreel.transport.requests import ERASE, PULL, Answer, DeviceRequest
@@ -181,5 +183,24 @@ def test_erasing_reaches_the_ring(start, tmp_path):
         kept.keep(each.original)
     assert kept.handlers[ERASE](DeviceRequest(1, ERASE, between(0, 2))).state == "done"
     assert kept.ring.period == between(2, 6)
-    kept.handlers[ERASE](DeviceRequest(2, ERASE))
+    kept.handlers[ERASE](DeviceRequest(2, ERASE, between(2, 6), {"run": "another"}))
+    assert kept.ring.period == between(2, 6)
+    kept.handlers[ERASE](DeviceRequest(3, ERASE))
     assert not kept.ring.size_bytes and not list((tmp_path / "ring").iterdir())
+
+
+def test_the_ring_loses_exactly_what_is_erased_and_a_file_sent_again_does_not_refill_it(evreel, tmp_path):
+    write_aedat4(file := tmp_path / "box.aedat4", Played(passing_box(6), WALL))
+    erased, spool = TimeRange(T0 + 1_400_000, T0 + 3_600_000), tmp_path / "spool"
+
+    def in_the_ring():
+        batches = [decode(parse_chunk(path.read_bytes())) for path in sorted(spool.rglob("ring/*/*.chunk"))]
+        return all_events(batches).t.tolist() + [each.t_us for each in all_keyframes(batches)]
+
+    with Server(tmp_path / "data", "--workers", 0) as server:
+        server.capture(file, "porch", "--profile", "thrift", "--spool", spool)
+        expected = [t_us for t_us in in_the_ring() if t_us not in erased]
+        evreel("erase", "--data", server.data, "--camera", "porch", *flags(erased), "--yes")
+        for _ in range(2):  # The second time, the device has answered the owner's request already.
+            server.capture(file, "porch", "--profile", "thrift", "--spool", spool)
+            assert in_the_ring() == expected
