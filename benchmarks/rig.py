@@ -1,12 +1,13 @@
 """Measures a second camera: calibration, the video's quality, the edge's CPU, and a live run on one machine.
 
-EVREEL_RECORDINGS=DIR python benchmarks/rig.py VIDEO... [--part quality] [--part edge] [--part live]
+python benchmarks/rig.py [quality] [edge] [live] [picture] [--video VIDEO]...
 
 quality: each VIDEO is filmed by simulated pairs, and `road` gives real events. No figure depends on the load.
-edge:    `capture` with an RTSP stream of the first VIDEO, beside x264 on the same frames.
+edge:    `capture` with an RTSP stream of the first VIDEO, beside x264 on the same frames. It is the default.
 live:    the same through `serve`, with no rig given.
+picture: that for a street that is drawn here, which gives docs/second-camera.jpg.
 
-The last two need `mediamtx` on the PATH. The simulated footage takes minutes to make, and is kept.
+The last three need `mediamtx` on the PATH. The simulated footage takes minutes to make, and is kept.
 """
 
 import hashlib
@@ -14,14 +15,17 @@ import tempfile
 import time
 from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 from pathlib import Path
 
 import av
 import click
 import numpy as np
+import PIL.Image
 import psutil
-from inputs import CACHE, recordings_option
-from meter import EVREEL, cost_of
+import street
+from inputs import CACHE, recordings, vtest
+from street import LOOP_S
 
 from evreel.capture.simulator.camera import FrameModel
 from evreel.capture.simulator.pair import Mount
@@ -36,7 +40,7 @@ from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import write_aedat4
 from evreel.formats.batches import shifted
 from evreel.formats.rig import write_rig
-from evreel.formats.video import read_video
+from evreel.formats.video import read_video, write_video
 from evreel.reconstruct.engine import EngineOptions
 from evreel.reconstruct.registry import load_engine
 from evreel.reconstruct.rendering import render
@@ -44,6 +48,7 @@ from evreel.reconstruct.rig.calibration import UndeterminedError, calibrate
 from evreel.reconstruct.rig.changes import remap
 from evreel.reconstruct.rig.view import View
 from evreel.store.files.rigs import stored_rigs
+from evreel.store.model import Clip
 from support.daemons import Server, wait_until
 from support.pairs import PairFiles, error_px, write_pair
 from support.rtsp import publishing, rtsp_server, write_stream
@@ -65,7 +70,7 @@ STREET = Simulation(
     mount=Mount(rotation=1, zoom=0.73, tilt=0.01, lens=0.04),
     frame_size=Sensor(1280, 720),
 )
-LOOP_S, TURNS = 12, 3
+PICTURE, PICTURE_S = Path(__file__).parents[1] / "docs" / "second-camera.jpg", 14.5
 
 
 def filmed(video: Path, simulation: Simulation, duration_us: int) -> PairFiles:
@@ -93,14 +98,14 @@ def psnr_db(pair: PairFiles, rig_file: Path) -> float:
 
 
 def errors(found, true) -> list[str]:
-    delay_ms = abs(found.delay_us - true.delay_us) / 1000
-    return [f"{error_px(found, true):.2f}", f"{found.error_px:.2f}", f"{delay_ms:.1f}"]
+    delay_ms = (found.delay_us - true.delay_us) / 1000
+    return [f"{error_px(found, true):.2f}", f"{found.error_px:.2f}", f"{delay_ms:+.1f}"]
 
 
-def real_events(recordings: Path, turns: int) -> list[str]:
+def real_events(turns: int) -> list[str]:
     """The road's own frames, warped and delayed. With 4 turns it plays each way up, so that the cars roam."""
     side, size = 260, Sensor(640, 480)
-    rig, batches = ASKEW.rig(Sensor(side, side), size), list(open_source(str(recordings / "road.aedat4")))
+    rig, batches = ASKEW.rig(Sensor(side, side), size), list(open_source(str(recordings() / "road.aedat4")))
     events = Events.join([batch.events for batch in batches]).inside((slice(0, side), slice(60, 60 + side)))
     frames = [
         replace(each, image=each.image[:, 60 : 60 + side]) for batch in batches for each in batch.keyframes
@@ -123,7 +128,7 @@ def real_events(recordings: Path, turns: int) -> list[str]:
         return ["declined", "", ""]
 
 
-def quality(videos: list[Path], recordings: Path) -> None:
+def quality(videos: tuple[Path, ...]) -> None:
     rows = []
     for video in videos:
         perfect = filmed(video, SMALL, 5 * SECOND + 100_000)
@@ -136,22 +141,20 @@ def quality(videos: list[Path], recordings: Path) -> None:
             rows.append(
                 [f"{video.stem}, {name}", *errors(found, pair.rig), f"{perfect_db:.1f}", f"{lost_db:.1f}"]
             )
-    rows += [
-        [name, *real_events(recordings, turns), "", ""]
-        for name, turns in (("road", 1), ("road, four ways up", 4))
-    ]
+    rows += [[name, *real_events(turns), "", ""] for name, turns in (("road", 1), ("road, four ways up", 4))]
     click.echo("The goals: 0.5 pixels and 3 ms; 1 dB, or 2 dB with parallax and a webcam's faults.")
     print_table(["Pair", "Error, px", "Stated", "Error, ms", "True rig, dB", "dB lost"], rows)
 
 
-def street(video: Path) -> tuple[PairFiles, Path, Path]:
+def looped(video: Path, turns: int) -> tuple[PairFiles, Path, Path]:
     """Return the pair, its events several times over, and its frames as an IP camera sends them."""
     pair = filmed(video, STREET, LOOP_S * SECOND)
-    events, stream = pair.events.with_name("looped.aedat4"), pair.events.with_name("stream.mp4")
-    if not stream.exists():
+    events, stream = pair.events.with_name(f"looped-{turns}.aedat4"), pair.events.with_name("stream.mp4")
+    if not events.exists():
         source = open_source(str(pair.events))
-        turns = (shifted(batch, turn * LOOP_S * SECOND) for turn in range(TURNS) for batch in source)
-        write_aedat4(events, BatchRecording(source.sensor, lambda: turns))
+        batches = (shifted(batch, turn * LOOP_S * SECOND) for turn in range(turns) for batch in source)
+        write_aedat4(events, BatchRecording(source.sensor, lambda: batches))
+    if not stream.exists():
         write_stream(stream, (image for _, image in read_video(pair.frames)), 30, 60)
     return pair, events, stream
 
@@ -172,7 +175,7 @@ def x264_cpu_s(stream: Path) -> float:
 
 
 def edge(video: Path, folder: Path) -> None:
-    pair, events, stream = street(video)
+    pair, events, stream = looped(video, 3)
     with (
         Server(folder / "edge", "--workers=0") as server,
         rtsp_server(folder) as address,
@@ -193,48 +196,73 @@ def edge(video: Path, folder: Path) -> None:
     )
 
 
-def live(video: Path, folder: Path, out: Path | None) -> None:
-    pair, events, stream = street(video)
-    with Server(folder / "live") as server, rtsp_server(folder) as address:
+def record(video: Path, turns: int, folder: Path) -> list[Clip]:
+    """Return the clips that a server makes of the pair, and print how it went."""
+    pair, events, stream = looped(video, turns)
+    with Server(folder / "data") as server, rtsp_server(folder) as address:
         options = "--frames-from", address, "--realtime", "--spool", folder / "spool"
         with server.start_capture(events, "street", *options) as capture:
             wait_until((folder / "spool").exists)
             with publishing(stream, address):
                 server.wait_for(capture.has_finished)
+        ended_s, pending = time.monotonic(), server.archive.queue().pending
         (stored,) = wait_until(lambda: stored_rigs(server.archive.folder, "street"))
         server.wait_for(lambda: not server.archive.queue().pending)
-        if out:
-            cost_of(*EVREEL, "export", "--data", server.data, "-o", out)
-    # Every clip is now made with the rig, as all are once a camera has one.
-    cost = cost_of(*EVREEL, "rerender", "--data", folder / "live")
-    seconds = sum(span.period.duration_us for span in server.archive.spans("street")) / SECOND
-    click.echo("The goal: real time, on two cores.")
+        late_s = time.monotonic() - ended_s
+    clips = server.archive.clips("street")
+    halved = sum("half size" in clip.weights for clip in clips)
+    click.echo(f"The goal: to keep up on two cores. The run lasted {turns * LOOP_S} s.")
     print_table(
-        ["Rig's error, px", "Times real time", "Cores needed"],
+        ["Rig's error, px", "Clips", "At half size", "Left at the end", "Done after, s"],
         [
             [
                 f"{error_px(stored.rig, pair.rig):.2f}",
-                f"{seconds / cost.wall_s:.2f}",
-                f"{cost.cpu_s / seconds:.2f}",
+                str(len(clips)),
+                str(halved),
+                str(pending),
+                f"{late_s:.0f}",
             ]
         ],
+    )
+    return clips
+
+
+def picture(folder: Path) -> None:
+    """Save the stored frame that is half way between the keyframes around `PICTURE_S`."""
+    if not (video := CACHE / "street.mp4").exists():
+        write_video(video, street.frames(30), 30)
+    clips = record(video, 2, folder)
+    keyframes = np.array([t_us for clip in clips for t_us in clip.keyframe_times])
+    after = keyframes.searchsorted(clips[0].period.start_us + PICTURE_S * SECOND)
+    t_us = int(keyframes[after - 1] + keyframes[after]) // 2
+    clip = next(clip for clip in clips if t_us in clip.shown)
+    _, image = next(islice(read_video(clip.path), np.abs(clip.frame_times - t_us).argmin(), None))
+    PIL.Image.fromarray(image).save(PICTURE, quality=85)
+    click.echo(
+        f"Wrote {PICTURE}, from keyframes {(keyframes[after] - keyframes[after - 1]) / SECOND:.1f} s apart."
     )
 
 
 @click.command(help=__doc__)
-@click.argument("videos", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--part", "parts", multiple=True, type=click.Choice(["quality", "edge", "live"]))
-@click.option("-o", "--out", type=click.Path(path_type=Path), help="Keep the live run's video as this .mp4.")
-@recordings_option
-def main(videos: list[Path], parts: tuple[str, ...], out: Path | None, recordings: Path) -> None:
-    parts = parts or ("quality", "edge", "live")
-    with tempfile.TemporaryDirectory() as scratch:
-        if "quality" in parts:
-            quality(videos, recordings)
-        if "edge" in parts:
-            edge(videos[0], Path(scratch))
-        if "live" in parts:
-            live(videos[0], Path(scratch), out)
+@click.argument("parts", type=click.Choice(["quality", "edge", "live", "picture"]), nargs=-1)
+@click.option(
+    "--video",
+    "videos",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="[default: vtest.avi]",
+)
+def main(parts: tuple[str, ...], videos: tuple[Path, ...]) -> None:
+    for part in parts or ["edge"]:
+        with tempfile.TemporaryDirectory() as scratch:
+            if part == "quality":
+                quality(videos or (vtest(),))
+            elif part == "picture":
+                picture(Path(scratch))
+            elif part == "edge":
+                edge(videos[0] if videos else vtest(), Path(scratch))
+            else:
+                record(videos[0] if videos else vtest(), 7, Path(scratch))
 
 
 if __name__ == "__main__":

@@ -65,6 +65,8 @@ class Stream:
     seed: int = 0
     profile: dict[str, Any] = field(default_factory=dict)
     checks: list[SelfCheck] = field(default_factory=list)
+    is_hurried: bool = False
+    """Whether the server is behind, so that quicker frames are worth more than the best."""
 
 
 class Engine(ABC):

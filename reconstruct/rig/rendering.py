@@ -24,16 +24,22 @@ Play = Callable[[Recording, Draw, Callable[[Image], Image]], Iterator[Frame]]
 """Makes the wanted frames of a recording, given how to draw them and how a keyframe looks as one."""
 
 _AGREEMENTS_KEPT = 8
+_HALVED = "halved"
+_LEAST_HALVED = Sensor(640, 480)
 
 
 def render_paired(
     engine: Engine, stream: Stream, recording: Recording, camera: FrameCamera, play: Play
 ) -> Iterator[Frame]:
     """Yield the wanted frames in the frame camera's view. Without a rig they are the keyframes alone."""
-    if (view := _view(recording.sensor, camera)) is None:
+    if (view := _view(recording.sensor, camera, stream.is_hurried)) is None:
         size = fitted(camera.size)
         return play(recording, partial(_keyframes_alone, size), lambda image: as_rgb(scaled(image, size)))
-    stream = replace(stream, sensor=view.sensor)  # it shares the profile and the checks
+    profile = stream.profile
+    # The engine's stream shares the checks, but hot pixels have other places on a halved sensor.
+    stream = replace(
+        stream, sensor=view.sensor, profile=profile.setdefault(_HALVED, {}) if view.halved else profile
+    )
     if camera.is_backdrop:
         return _on_backdrop(engine, stream, recording, view, play)
     presenter = Presenter(view, [], [])
@@ -43,10 +49,9 @@ def render_paired(
         result = align(segment, view, presenter)
         presenter = result.presenter
         if result.agreement is not None:
-            known = stream.profile.get(AGREEMENTS, [])
-            stream.profile[AGREEMENTS] = [*known, [segment.period.start_us, round(result.agreement, 2)]][
-                -_AGREEMENTS_KEPT:
-            ]
+            # A segment comes again as the next clip's warm-up, and must count once.
+            known = dict(profile.get(AGREEMENTS, [])) | {segment.period.start_us: round(result.agreement, 2)}
+            profile[AGREEMENTS] = [list(each) for each in known.items()][-_AGREEMENTS_KEPT:]
         return result
 
     draw = partial(_presented, engine, stream, aligned)
@@ -60,17 +65,25 @@ def size_of_video(recording: Recording) -> Sensor:
     return view.size if (view := _view(recording.sensor, camera)) else fitted(camera.size)
 
 
-def credit(engine: Engine, recording: Recording) -> str:
+def credit(engine: Engine, recording: Recording, is_hurried: bool = False) -> str:
     """Return the weights, for the record that a clip keeps, with a warning if its frames need one."""
     camera = frame_camera_of(recording)
-    if camera and camera.is_backdrop:
-        return ", ".join(filter(None, [engine.weights, "on an old picture of the surroundings"]))
-    return "not used: keyframes alone, until there is a rig" if camera and not camera.rig else engine.weights
+    if not camera:
+        return engine.weights
+    if not (camera.rig or camera.is_backdrop):
+        return "not used: keyframes alone, until there is a rig"
+    backdrop = "on an old picture of the surroundings" * camera.is_backdrop
+    halved = "from events at half size, to keep up" * _halves(recording.sensor, is_hurried)
+    return ", ".join(filter(None, [engine.weights, backdrop, halved]))
 
 
-def _view(sensor: Sensor, camera: FrameCamera) -> View | None:
+def _halves(sensor: Sensor, is_hurried: bool) -> bool:
+    return is_hurried and sensor.pixels >= _LEAST_HALVED.pixels
+
+
+def _view(sensor: Sensor, camera: FrameCamera, is_hurried: bool = False) -> View | None:
     rig = camera.rig or (Rig.centred(sensor, camera.size) if camera.is_backdrop else None)
-    return view_of(rig, camera.size) if rig else None
+    return view_of(rig, camera.size, _halves(sensor, is_hurried)) if rig else None
 
 
 def _presented(

@@ -1,6 +1,7 @@
 """Moves pictures between the frame camera's view and the event camera's sensor."""
 
 import math
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import cast
 
@@ -25,10 +26,11 @@ class View:
     """The video's picture: the largest upright rectangle of the frames that the events also cover.
 
     `size` is the video's. `sensor` is the part of the event camera's that holds all that the frames cover.
+    If `halved`, it has only every other row and column of that part.
     """
 
-    def __init__(self, rig: Rig, frame_size: Sensor) -> None:
-        self.rig, self.frame_size = rig, frame_size
+    def __init__(self, rig: Rig, frame_size: Sensor, halved: bool = False) -> None:
+        self.rig, self.frame_size, self.halved = rig, frame_size, halved
         left, top, right, bottom = _shared_rectangle(rig, frame_size)
         self._area = slice(top, bottom), slice(left, right)
         cut = Sensor(right - left, bottom - top)
@@ -40,10 +42,12 @@ class View:
         in_frame = rig.to_frame(pixel_grid(rig.sensor))
         seen = is_inside(in_frame, rig.frame_size)
         x, y, width, height = cv2.boundingRect(seen.astype(np.uint8))
-        self.sensor, self._sensor_area = Sensor(width, height), (slice(y, y + height), slice(x, x + width))
-        self._in_frame, self._seen = in_frame[self._sensor_area].astype(np.float32), seen[self._sensor_area]
+        self._sensor_area, step = (slice(y, y + height), slice(x, x + width)), 1 + halved
+        kept = np.s_[y : y + height : step, x : x + width : step]
+        self._in_frame, self._seen = in_frame[kept].astype(np.float32), seen[kept].copy()
+        self.sensor = Sensor(*self._seen.shape[::-1])
         on_sensor = rig.to_events((points + np.array([left, top])) * to_rig - 0.5) - (x, y)
-        self._on_sensor = on_sensor.astype(np.float32)
+        self._on_sensor = (on_sensor / step).astype(np.float32)
         self.rows: Picture = (self._in_frame[..., 1] / rig.frame_size.height - 0.5).clip(-0.5, 0.5)
         """How far down the frames each event pixel lies, from −0.5 to 0.5."""
         self._to_video = (
@@ -54,6 +58,8 @@ class View:
     def events(self, events: Events) -> Events:
         """Return those that the frames cover, on the pixels of `sensor`."""
         events = events.inside(self._sensor_area)
+        if self.halved:
+            events = replace(events, x=events.x >> 1, y=events.y >> 1)[(events.x | events.y) & 1 == 0]
         return events[np.flatnonzero(self._seen.ravel()[events.addresses(self.sensor)])]
 
     def seen_area(self) -> Area:
@@ -98,9 +104,9 @@ class View:
 
 
 @lru_cache(maxsize=4)
-def view_of(rig: Rig, frame_size: Sensor) -> View:
+def view_of(rig: Rig, frame_size: Sensor, halved: bool = False) -> View:
     """Return the view, which is kept because each clip of a camera needs the same one."""
-    return View(rig, frame_size)
+    return View(rig, frame_size, halved)
 
 
 def fitted(size: Sensor) -> Sensor:

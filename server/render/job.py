@@ -44,6 +44,7 @@ class Order:
     engine: str
     fps: Fraction
     profile: dict[str, Any]
+    is_hurried: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,9 @@ def _explain(error: Exception, prefix: str = "") -> str:
 
 def _render(engine: Engine, order: Order, on_frame: Callable[[], None]) -> Rendered:
     originals = order.originals
-    stream = Stream(originals.sensor, originals.has_frames, profile=order.profile)
+    stream = Stream(
+        originals.sensor, originals.has_frames, profile=order.profile, is_hurried=order.is_hurried
+    )
     wanted = frame_times(order.period, order.fps).tolist()
     video = b""
     if wanted:
@@ -123,7 +126,7 @@ def _render(engine: Engine, order: Order, on_frame: Callable[[], None]) -> Rende
     return Rendered(
         video=video,
         frames=len(wanted),
-        weights=credit(engine, originals),
+        weights=credit(engine, originals, order.is_hurried),
         keyframe_times=tuple(t_us for t_us in originals.keyframe_times() if t_us in order.period),
         checks=tuple(check for check in stream.checks if check.period.start_us in order.period),
         profile=stream.profile,

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from evreel.core.engine_options import EngineOptions
-from evreel.core.time import SECOND
+from evreel.core.time import SECOND, now_us
 from evreel.core.units import format_duration, quantity
 from evreel.footage.times import format_range
 from evreel.server.render.job import LoadError, Order, Rendered
+from evreel.server.render.pacer import Pacer
 from evreel.server.render.worker import NotBegunError, Worker
 from evreel.store.archive import Archive
 from evreel.store.files.clips import ClipFacts
@@ -28,8 +29,6 @@ _MAX_PSNR_DB = 100.0
 """A perfect prediction scores infinity, which JSON cannot hold."""
 
 _RELOAD_S = 30
-_FADE = 0.9
-"""A camera's speed is that of about its last ten jobs."""
 
 
 @dataclass
@@ -69,7 +68,7 @@ class WorkerGroup:
         self._archive = Archive(store.folder.root)
         self._threads = ThreadPoolExecutor(len(workers) or 1, "worker")
         self._slots = [_Slot(worker) for worker in workers]
-        self._effort: dict[str, tuple[float, float]] = {}
+        self._pacer = Pacer(len(workers))
         self._profiled_us: dict[str, int] = {}
 
     @property
@@ -86,9 +85,7 @@ class WorkerGroup:
         )
 
     def speed_of(self, camera: str) -> float | None:
-        """The seconds of the camera's footage that one worker renders in a second."""
-        footage_s, cost_s = self._effort.get(camera, (0, 0))
-        return float(f"{footage_s / cost_s:.3g}") if cost_s else None
+        return self._pacer.speed_of(camera)
 
     def step(self) -> None:
         """Store finished clips, and hand out jobs.
@@ -114,7 +111,8 @@ class WorkerGroup:
                     slot.doing = self._begin(slot.worker.load)
             elif has_jobs and (job := self._queue.claim(self.model)):
                 self.worked_s = slot.since_s = slot.worker.renewed_s = time.monotonic()
-                slot.job, slot.doing = job, self._begin(self._render, slot.worker, job)
+                is_hurried = self._pacer.begin(job, now_us())
+                slot.job, slot.doing = job, self._begin(self._render, slot.worker, job, is_hurried)
             else:
                 has_jobs = False
 
@@ -137,12 +135,12 @@ class WorkerGroup:
         else:
             slot.load_error, self.has_loaded = None, True
 
-    def _render(self, worker: Worker, job: Job) -> Rendered:
+    def _render(self, worker: Worker, job: Job, is_hurried: bool) -> Rendered:
         originals = PackedRecording.of(
             StoredRecording(self._archive, job.run, job.period).within(job.context)
         )
         profile = self._archive.profile(job.run.camera, job.run.sensor)
-        return worker.render(Order(originals, job.period, job.engine, job.fps, profile))
+        return worker.render(Order(originals, job.period, job.engine, job.fps, profile, is_hurried))
 
     def _collect(self, job: Job, outcome: Future[Rendered], cost_s: float) -> None:
         clip = f"{job.run.camera!r}, {format_range(job.period)}"
@@ -165,8 +163,7 @@ class WorkerGroup:
 
     def _learn(self, job: Job, rendered: Rendered, cost_s: float) -> None:
         camera = job.run.camera
-        footage_s, spent_s = self._effort.get(camera, (0, 0))
-        self._effort[camera] = _FADE * footage_s + job.period.duration_us / SECOND, _FADE * spent_s + cost_s
+        self._pacer.finish(job, cost_s)
         # What a backlog or a rerender teaches must not replace what newer footage has taught.
         if not job.is_rerender and job.period.end_us >= self._profiled_us.get(camera, 0):
             self._profiled_us[camera] = job.period.end_us

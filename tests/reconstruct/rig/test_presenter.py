@@ -1,5 +1,7 @@
 """A patterned square crosses a scene. The scene itself stands in for a faultless engine."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -7,13 +9,16 @@ import pytest
 from evreel.capture.simulator.camera import SimulatedCamera
 from evreel.core.colour import as_rgb
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Keyframe
-from evreel.core.rig import Rig
+from evreel.core.recording import Batch, Keyframe
+from evreel.core.rig import FrameCamera, Rig
 from evreel.core.segment import Segment
 from evreel.core.time import SECOND, TimeRange
+from evreel.reconstruct.engine import Engine, Frame, Stream
+from evreel.reconstruct.rendering import render
 from evreel.reconstruct.rig.alignment import align
 from evreel.reconstruct.rig.presenter import Presenter
 from evreel.reconstruct.rig.rectangles import rectangles
+from evreel.reconstruct.rig.rendering import credit
 from evreel.reconstruct.rig.view import View
 
 SENSOR, SIZE = Sensor(160, 96), Sensor(480, 288)
@@ -65,6 +70,36 @@ def test_a_near_things_parallax_stays_with_it_between_keyframes():
     made = as_rgb(VIEW.to_sensor(picture(0.5, 9)))
     plain = Presenter(VIEW, [], []).show(made, 0.5)
     assert error(near.show(made, 0.5), HALF_WAY) < 0.5 * error(plain, HALF_WAY)
+
+
+def test_a_hurried_large_sensor_is_halved_and_the_video_stays_in_place():
+    sensor, size = Sensor(640, 480), Sensor(800, 600)
+    rig = replace(Rig.centred(sensor, size), event_lens=0.05)
+    x, y = np.mgrid[300:340, 200:240].reshape(2, -1)
+    events = Events.of(np.full(len(x), 1000), x, y, x > 0)
+
+    class Paired(list):
+        has_frames, frame_camera = True, FrameCamera(size, rig=rig)
+
+    class Marking(Engine):
+        def render(self, stream, requests):
+            for request in requests:
+                image, events = np.zeros((*stream.sensor.shape, 3), np.uint8), request.segment.events
+                image[events.y, events.x] = 200
+                yield from (Frame(t_us, image) for t_us in request.times.tolist())
+            stream.profile["width"] = stream.sensor.width
+
+    keyframe = Keyframe(0, 0, np.zeros((*size.shape, 3), np.uint8))
+    recording = Paired([Batch(TimeRange(0, 2000), events, (keyframe,))])
+    recording.sensor, profile = sensor, {}
+    streams = (Stream(sensor, True, profile=profile, is_hurried=each) for each in (False, True))
+    (full,), (hurried,) = (render(Marking(), recording, np.array([1500]), stream=each) for each in streams)
+    assert profile["halved"]["width"] == pytest.approx(profile["width"] / 2, abs=1)
+    assert full.image.shape == hurried.image.shape
+    assert np.argwhere(hurried.image > 100).mean(0) == pytest.approx(
+        np.argwhere(full.image > 100).mean(0), abs=1
+    )
+    assert "half size" in credit(Marking(), recording, is_hurried=True)
 
 
 def test_rectangles_cover_the_marks_once_and_little_else():
