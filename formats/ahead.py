@@ -1,4 +1,4 @@
-"""Decompresses the next blocks of a file on other cores, while the caller works on this one."""
+"""Decodes the next blocks of a file on other cores, while the caller works on this one."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,10 @@ _ON_DEMAND = 2
 
 
 def mapped_ahead(work: Callable[[T], R], items: Iterable[T], threads: int = _MOST_THREADS) -> Iterator[R]:
-    """Do as `map` does, on threads. It gains only if `work` lets go of the interpreter's lock."""
+    """Do as `map` does, on threads. It gains only if `work` lets go of the interpreter's lock.
+
+    With one thread, the items are worked on in their order.
+    """
     items, threads = iter(items), min(threads, usable_cores())
     yield from map(work, islice(items, _ON_DEMAND))
     with ThreadPoolExecutor(threads, "reader") as pool:

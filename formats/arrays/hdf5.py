@@ -1,6 +1,6 @@
 """Reads HDF5 files, as DSEC, MVSEC, v2e, event_utils, Prophesee and others lay them out."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.events import Events
-from evreel.formats.ahead import mapped_ahead
 from evreel.formats.arrays.reader import ArraysReader
 from evreel.formats.arrays.tables import Array, Table
 from evreel.formats.inference.units import Column, FileClock
@@ -54,9 +53,6 @@ class Hdf5Reader(ArraysReader):
                 and path.count("/") < _MAX_DEPTH
             ):
                 self._gather(member, f"{path}/", arrays, facts)
-
-    def _blocks(self, rows: Iterator[slice]) -> Iterator[Sequence[Column]]:
-        return mapped_ahead(self._table.read, rows, threads=1)  # HDF5 serves one thread at a time
 
     def _stated_clock(self, facts: Mapping[str, Any]) -> FileClock | None:
         return FileClock("us") if "CD/events" in self._file else super()._stated_clock(facts)

@@ -7,7 +7,7 @@ import struct
 import tempfile
 import zipfile
 from collections.abc import Mapping
-from functools import cached_property
+from concurrent.futures import ThreadPoolExecutor
 from io import BufferedRandom
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -18,6 +18,7 @@ from numpy.lib import format as npy
 
 from evreel.core.errors import EvreelError
 from evreel.formats.arrays.reader import ArraysReader
+from evreel.formats.inference.columns import role_of
 from evreel.formats.inference.units import FileClock
 from evreel.formats.options import AS_STATED, ReadOptions
 
@@ -40,6 +41,8 @@ class NumpyReader(ArraysReader):
             with zipfile.ZipFile(path) as archive:
                 members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
             arrays = {member.filename.removesuffix(".npy"): StoredArray(path, member) for member in members}
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(StoredArray.unpacked, (arrays[name] for name in arrays if role_of(name)[0])))
         else:
             self.model, arrays = "numpy", {"events": StoredArray(path)}
         if arrays and all(array.dtype.hasobject for array in arrays.values()):
@@ -64,6 +67,7 @@ class StoredArray:
 
     def __init__(self, path: Path, member: zipfile.ZipInfo | None = None) -> None:
         self._path, self._member = path, member
+        self._data: tuple[Path | BufferedRandom, int] | None = None
         with self._open() as file:
             header = (
                 npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
@@ -75,7 +79,7 @@ class StoredArray:
         """Map the file anew each time, so that what has been read does not stay in this process's memory."""
         if not math.prod(self.shape):
             return np.zeros(self.shape, self.dtype)[index]
-        file, start = self._data
+        file, start = self.unpacked()
         order: Literal["C", "F"] = "F" if self._is_fortran else "C"
         return np.asarray(np.memmap(file, self.dtype, "r", start, self.shape, order))[index]
 
@@ -87,15 +91,18 @@ class StoredArray:
                 file.read(min(math.prod(self.shape), count) * self.dtype.itemsize), self.dtype
             )
 
+    def unpacked(self) -> tuple[Path | BufferedRandom, int]:
+        """Return the file that has the values as they are, and where. A member is unpacked only once."""
+        self._data = self._data or self._unpack()
+        return self._data
+
     def _open(self) -> IO[bytes]:
         if not self._member:
             return self._path.open("rb")
         with zipfile.ZipFile(self._path) as archive:
             return archive.open(self._member)
 
-    @cached_property
-    def _data(self) -> tuple[Path | BufferedRandom, int]:
-        """The file that has the values as they are, and where. A compressed member is unpacked to get one."""
+    def _unpack(self) -> tuple[Path | BufferedRandom, int]:
         if not self._member:
             return self._path, self._header_bytes
         if self._member.compress_type == zipfile.ZIP_STORED:

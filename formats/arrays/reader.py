@@ -1,7 +1,7 @@
 """Reads events, frames and the sensor's size from named arrays, wherever those are kept."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import size_of
 from evreel.core.units import quantity
+from evreel.formats.ahead import mapped_ahead
 from evreel.formats.arrays.tables import Array, Table, find_tables
 from evreel.formats.indexed import aligned
 from evreel.formats.inference.size import size_in
@@ -71,12 +72,11 @@ class ArraysReader(TabularReader):
         return -(-self._table.length // _BLOCK_ROWS)
 
     def _events_from(self, place: int) -> Iterator[Events]:
-        starts = range(place * _BLOCK_ROWS, self._table.length, _BLOCK_ROWS)
-        for columns in self._blocks(slice(start, start + _BLOCK_ROWS) for start in starts):
-            yield self._as_events(*(columns[index] for index in self._order))
+        return mapped_ahead(self._block_at, range(place * _BLOCK_ROWS, self._table.length, _BLOCK_ROWS))
 
-    def _blocks(self, rows: Iterator[slice]) -> Iterator[Sequence[Column]]:
-        return map(self._table.read, rows)
+    def _block_at(self, row: int) -> Events:
+        columns = self._table.read(slice(row, row + _BLOCK_ROWS))
+        return self._as_events(*(columns[index] for index in self._order))
 
     def _samples(self, number: int) -> NDArray[Any]:
         return np.asarray(self._images[number])

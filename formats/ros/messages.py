@@ -17,6 +17,7 @@ from evreel.formats.pictures import read_picture
 from evreel.formats.prophesee.evt2 import Evt2Decoder
 
 _ROS1_EVENT = np.dtype([("x", "<u2"), ("y", "<u2"), ("s", "<u4"), ("ns", "<u4"), ("p", "u1")])
+ARRAY_EVENT_BYTES = _ROS1_EVENT.itemsize
 _ROS2_EVENT = np.dtype(
     [("x", "<u2"), ("y", "<u2"), ("", "V2"), ("s", "<u4"), ("ns", "<u4"), ("p", "u1"), ("", "V1")]
 )
@@ -44,6 +45,9 @@ class Message:
         self.stamp_us = self.number("I") * SECOND + (self.number("I") + 500) // 1000
         self.text()
 
+    def __len__(self) -> int:
+        return len(self._data)
+
     def number(self, code: str) -> int:
         size = struct.calcsize(f"<{code}")
         self._position += size + (-self._position % size if self.is_ros2 else 0)
@@ -65,17 +69,24 @@ class Message:
         return self._data[self._position :]
 
 
-def events_in_array(message: Message) -> Events:
-    """Decode a dvs_msgs/EventArray, or one of its copies in other packages."""
-    message.size()
-    count, data = message.number("I"), message.rest()
-    if message.is_ros2 and count:
-        records = np.frombuffer(b"".join([data[:4], bytes(2), data[4:], bytes(1)]), _ROS2_EVENT, count)
-    else:
-        records = np.frombuffer(data, _ROS1_EVENT, count)
-    t = records["s"].astype(np.int64) * SECOND
-    t += (records["ns"].copy() + 500) // 1000
-    return Events(t, records["x"].copy(), records["y"].copy(), records["p"].view(np.int8) > 0)
+def events_in_arrays(messages: list[Message]) -> Events:
+    """Decode each dvs_msgs/EventArray, or its copy in another package."""
+    parts = []
+    for message in messages:
+        message.size()
+        count, data = message.number("I"), message.rest()
+        if message.is_ros2 and count:
+            parts.append(
+                np.frombuffer(b"".join([data[:4], bytes(2), data[4:], bytes(1)]), _ROS2_EVENT, count)
+            )
+        else:
+            parts.append(np.frombuffer(data, _ROS1_EVENT, count))
+    if not parts:
+        return Events.empty()
+    s, ns, x, y, p = (np.concatenate([part[name] for part in parts]) for name in ("s", "ns", "x", "y", "p"))
+    t = np.multiply(s, SECOND, dtype=np.int64)
+    t += (ns + 500) // 1000
+    return Events(t, x, y, p.view(np.int8) > 0)
 
 
 @dataclass(frozen=True)

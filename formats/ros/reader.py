@@ -14,9 +14,17 @@ from rosbags import rosbag1, rosbag2
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.recording import Keyframe, size_of
+from evreel.formats.ahead import mapped_ahead
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.reader import Reader, in_groups
-from evreel.formats.ros.messages import EventPacket, Message, PacketDecoder, events_in_array, image_in
+from evreel.formats.ros.messages import (
+    ARRAY_EVENT_BYTES,
+    EventPacket,
+    Message,
+    PacketDecoder,
+    events_in_arrays,
+    image_in,
+)
 
 _PACKETS = "event_camera_msgs/msg/EventPacket", "event_array_msgs/msg/EventArray"
 _IMAGES = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
@@ -69,7 +77,7 @@ class RosReader(Reader):
     def _events_from(self, place: int) -> Iterator[Events]:
         messages = self._messages(self._topic, place)
         if not self._is_packed:
-            yield from map(Events.join, in_groups(map(events_in_array, messages)))
+            yield from mapped_ahead(events_in_arrays, in_groups(messages, ARRAY_EVENT_BYTES))
             return
         decoder = PacketDecoder(self._offset_us)
         for group in in_groups(decoder.decode(EventPacket.of(message)) for message in messages):
