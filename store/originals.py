@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import Self
@@ -21,7 +21,7 @@ from evreel.store.index.reading import IndexReader
 from evreel.store.model import StoredRun, Thrifty
 from evreel.transport.chunk import MAX_CHAIN, Chunk, PackedKeyframe, parse_chunk
 from evreel.transport.codec import decode
-from evreel.transport.keyframes import KeyframeDecoder, decodable
+from evreel.transport.keyframes import ForgivingDecoder, KeyframeDecoder, decodable
 
 _PAGE = 256
 
@@ -148,6 +148,7 @@ class PackedRecording:
     bases: tuple[PackedKeyframe, ...] = ()
     frame_camera: FrameCamera | None = None
     stand_in: Keyframe | None = None
+    _left_out_us: set[int] = field(default_factory=set)
 
     @classmethod
     def of(cls, stored: StoredRecording) -> Self:
@@ -163,15 +164,16 @@ class PackedRecording:
         )
 
     def __iter__(self) -> Iterator[Batch]:
-        return batches(self.chunks, self.offset_us, self.period, _decoder(self, self.bases), self.stand_in)
+        decoder = _decoder(self, self.bases, self._left_out_us)
+        return batches(self.chunks, self.offset_us, self.period, decoder, self.stand_in)
 
     def keyframe_times(self) -> list[int]:
-        """Return the times of the real frames, without those whose base was lost."""
+        """Return the times of the real frames, without any whose base was lost or that has proved bad."""
         if self.frame_camera and self.frame_camera.is_backdrop:
             return []
         offset_us = self.offset_us + (self.frame_camera.shift_us if self.frame_camera else 0)
         packed = [keyframe for chunk in self.chunks for keyframe in chunk.keyframes]
-        kept = decodable([*self.bases, *packed])
+        kept = (each for each in decodable([*self.bases, *packed]) if each.t_us not in self._left_out_us)
         return [keyframe.t_us + offset_us for keyframe in kept if keyframe.t_us >= packed[0].t_us]
 
     def thrifty_parts(self, within: TimeRange) -> tuple[Thrifty, ...]:
@@ -182,9 +184,12 @@ class PackedRecording:
 
 
 def _decoder(
-    recording: StoredRecording | PackedRecording, bases: Iterable[PackedKeyframe]
+    recording: StoredRecording | PackedRecording,
+    bases: Iterable[PackedKeyframe],
+    left_out_us: set[int] | None = None,
 ) -> KeyframeDecoder:
-    return KeyframeDecoder(recording.frame_camera.size if recording.frame_camera else recording.sensor, bases)
+    size = recording.frame_camera.size if recording.frame_camera else recording.sensor
+    return ForgivingDecoder(size, bases, left_out_us)
 
 
 def batches(

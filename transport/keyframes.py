@@ -1,7 +1,9 @@
 """Compresses keyframes as pictures, and decodes them in every form that the wire format has."""
 
 import io
-from collections.abc import Callable, Iterable
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -11,9 +13,11 @@ import PIL.Image
 
 from evreel.core.events import Sensor
 from evreel.core.recording import Image, Keyframe
-from evreel.transport.chunk import PackedKeyframe
+from evreel.transport.chunk import Chunk, PackedKeyframe
 from evreel.transport.envelope import MalformedError, require
 from evreel.transport.video import VideoDecoder
+
+logger = logging.getLogger(__name__)
 
 _JPEG: dict[str, Any] = {"format": "JPEG", "quality": 95, "subsampling": "4:4:4"}
 _PNG: dict[str, Any] = {"format": "PNG", "compress_level": 3}
@@ -90,18 +94,54 @@ class KeyframeDecoder:
             except MalformedError:
                 if packed.base_us is None:
                     raise
-                return (
-                    False  # A predicted frame cannot be checked when it arrives, so a bad one counts as lost.
-                )
+                return False  # Its base may be to blame.
         self._base = packed
         return True
 
 
+class ForgivingDecoder(KeyframeDecoder):
+    """For stored keyframes, which nobody has decoded before. One that is bad counts as lost.
+
+    `left_out_us` gets the time of each for which there is no picture.
+    """
+
+    def __init__(self, size: Sensor, bases: Iterable[PackedKeyframe], left_out_us: set[int] | None) -> None:
+        super().__init__(size)
+        self._left_out_us = left_out_us
+        for base in bases:
+            with suppress(MalformedError):
+                self._advance(base)
+
+    def decode(self, packed: PackedKeyframe) -> Keyframe | None:
+        try:
+            if keyframe := super().decode(packed):
+                return keyframe
+        except MalformedError as error:
+            logger.warning("Left out the keyframe at %d µs on its device's clock: %s.", packed.t_us, error)
+        if self._left_out_us is not None:
+            self._left_out_us.add(packed.t_us)
+        return None
+
+
+def check_pictures(chunk: Chunk) -> None:
+    """Check the headers of a chunk's JPEG and PNG keyframes, and decode nothing. Raises MalformedError."""
+    for packed in chunk.keyframes:
+        if packed.codec == "picture":
+            with _picture_in(packed.image, chunk.run.keyframe_size):
+                pass
+
+
 def _opened(file: bytes, size: Sensor) -> Image:
+    with _picture_in(file, size) as image:
+        return np.array(image)
+
+
+@contextmanager
+def _picture_in(file: bytes, size: Sensor) -> Iterator[PIL.Image.Image]:
     try:
         with PIL.Image.open(io.BytesIO(file), formats=("JPEG", "PNG")) as image:
             require(image.size == (size.width, size.height), "a keyframe is not of its sensor's size")
             require(image.mode in ("L", "RGB"), "a keyframe is neither 8-bit grey nor RGB")
-            return np.array(image)
+            yield image
     except (OSError, SyntaxError, ValueError, PIL.Image.DecompressionBombError) as error:
         raise MalformedError("a keyframe is not a whole JPEG or PNG image") from error

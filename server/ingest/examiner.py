@@ -17,7 +17,7 @@ from evreel.store.files.zones import watch_of
 from evreel.store.index.chunks import ChunkHeader
 from evreel.store.index.unexamined import Waiting
 from evreel.transport.chunk import parse_chunk
-from evreel.transport.codec import decode, motion_in
+from evreel.transport.codec import decode_events, motion_in
 from evreel.transport.envelope import MalformedError
 
 _MOST_CAMERAS = 64
@@ -69,7 +69,7 @@ class Examiner:
         try:
             chunk = parse_chunk(log.read(self._folder.root / place.log_path, place.position).message)
             finding = Finding(is_last=chunk.end is not None)
-            finding = replace(finding, motion=motion_in(chunk, events := decode(chunk).events))
+            finding = replace(finding, motion=motion_in(chunk, events := decode_events(chunk)))
             if chunk.run.original_of:
                 return finding
             # The cheaper measure spares the detector quiet time, but needs a whole second to be sure of it.

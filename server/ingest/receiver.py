@@ -24,6 +24,7 @@ from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import MAX_EVENTS, Chunk, parse_chunk
 from evreel.transport.envelope import MalformedError, as_text, require
 from evreel.transport.greeting import MAX_WARNINGS, Hello, Welcome
+from evreel.transport.keyframes import check_pictures
 from evreel.transport.preview import Preview
 from evreel.transport.protocol import Ack, Nudge, Refusal, parse_request
 from evreel.transport.requests import DeviceRequest
@@ -113,6 +114,7 @@ class Ingest:
         chunks = list(map(parse_chunk, messages)) if isinstance(request, Bundle) else [request]
         require(sum(chunk.event_count for chunk in chunks) <= MAX_EVENTS, "the bundle holds too many events")
         for place, chunk in enumerate(chunks):
+            check_pictures(chunk)
             if (name := self._filed_name(caller, chunk.run.camera, is_backlog=True)) != chunk.run.camera:
                 chunks[place] = replace(chunk, run=replace(chunk.run, camera=name))
         if any(chunk.run.camera in self._store.held_back for chunk in chunks):

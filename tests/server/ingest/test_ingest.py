@@ -9,7 +9,7 @@ from evreel.transport.chunk import Loss
 from evreel.transport.envelope import MAX_MESSAGE_BYTES, seal
 from evreel.transport.greeting import ClockOffset, Hello
 from evreel.transport.protocol import Ack, Refusal, parse_reply
-from support.chunks import between, make_run
+from support.chunks import at, between, make_run
 from support.daemons import TIMEOUT_S, Server
 
 
@@ -79,3 +79,16 @@ def test_a_chunk_whose_events_prove_bad_is_a_gap_and_its_device_is_told(server):
     (gap,) = server.archive.gaps("e")
     assert gap.period == between(0, 1) and gap.reason.startswith("set aside: the events cannot be decomp")
     assert "was set aside" in server.send(Hello("e", 0))[0].notices[0]
+
+
+def test_a_bad_picture_is_refused_by_its_header_or_else_costs_only_itself(server):
+    def with_image(chunk, cut):
+        return replace(chunk, keyframes=(replace(chunk.keyframes[0], image=chunk.keyframes[0].image[cut]),))
+
+    first, second, *rest = make_run(3, keyframes=[0, 1, 2], camera="f")
+    replies = server.send(with_image(first, slice(9, None)), first, with_image(second, slice(-9)), *rest)
+    assert replies == [Refusal("a keyframe is not a whole JPEG or PNG image"), *[Ack()] * 4]
+    assert server.wait_until_rendered().failed == 0
+    (clip,) = server.archive.clips("f")
+    assert (clip.period, list(clip.keyframe_times)) == (between(0, 3), [at(0), at(2)])
+    assert "Left out the keyframe" in server.output
