@@ -7,20 +7,24 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import PIL.Image
 
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Keyframe
+from evreel.core.recording import Keyframe, size_of
 from evreel.core.time import SECOND
 from evreel.transport.keyframes import as_jpeg, pack_keyframe
 from evreel.transport.preview import Preview, pack_counts
 
 _EVERY_S = 1 / 30
+FRAME_EVERY_S = 1 / 16
+"""With a second camera, each of whose frames is sent whole."""
 _THRIFTY_EVERY_S = 1 / 4
 _MAX_EVENTS = 2**19
 _MAX_BATCHES = 1024
 _MEMORY_US = SECOND // 2
 """With no keyframe, how quickly events fade from the picture."""
 _JPEG_QUALITY = 85
+_WIDEST_FRAME = 1280
 
 
 class Previewer:
@@ -31,6 +35,8 @@ class Previewer:
         self.is_wanted = False
         self.sensor: Sensor | None = None
         """That of the run, if it has previews."""
+        self.second_camera: Callable[[], Keyframe | None] | None = None
+        """If the camera's own keyframes are not in use: gives the frame to show in their place, if any."""
         self._recent: deque[Events] = deque()
         self._keyframe: Keyframe | None = None
         self._event_count = self._uncounted = self._t_us = 0
@@ -41,10 +47,9 @@ class Previewer:
     def add(self, events: Events, keyframes: Sequence[Keyframe], t_us: int | None = None) -> None:
         """Take what was seen up to now, or to `t_us` by the server's clock. A keyframe may come late."""
         with self._lock:
-            self._t_us, self._keyframe = (
-                t_us or self._now_us(),
-                keyframes[-1] if keyframes else self._keyframe,
-            )
+            self._t_us = t_us or self._now_us()
+            if keyframes and not self.second_camera:
+                self._keyframe = keyframes[-1]
             if len(events):
                 self._recent.append(events)
                 self._event_count, self._uncounted = self._event_count + len(events), self._uncounted + 1
@@ -61,7 +66,10 @@ class Previewer:
             if not (sensor and t_us) or t_us == self._made_us or time.monotonic() < self._due_s:
                 return None
             recent, uncounted, self._uncounted = list(self._recent), self._uncounted, 0
-        self._due_s = time.monotonic() + (_THRIFTY_EVERY_S if is_thrifty else _EVERY_S)
+        frame = self.second_camera and self.second_camera()
+        self._due_s = time.monotonic() + (
+            _THRIFTY_EVERY_S if is_thrifty else FRAME_EVERY_S if frame else _EVERY_S
+        )
         if keyframe and keyframe.image.shape[:2] != sensor.shape:  # of a camera that has been replaced
             keyframe = None
         if keyframe is not self._base or self._counts.size != sensor.pixels:
@@ -76,8 +84,17 @@ class Previewer:
         np.add.at(self._counts, events.addresses(sensor), signs)
         self._made_us = t_us
         counts = pack_counts(self._counts.round().clip(-127, 127).astype(np.int8))
-        if not keyframe or keyframe.t_us == known_keyframe_us:
-            return Preview(t_us, sensor, counts, keyframe.t_us if keyframe else None)
-        return Preview(
-            t_us, sensor, counts, keyframe.t_us, pack_keyframe(as_jpeg(keyframe, _JPEG_QUALITY), False)
+        if not (shown := keyframe or (frame and _reduced(frame))):
+            return Preview(t_us, sensor, counts)
+        packed = (
+            None if shown.t_us == known_keyframe_us else pack_keyframe(as_jpeg(shown, _JPEG_QUALITY), False)
         )
+        return Preview(t_us, sensor, counts, shown.t_us, packed, frame and size_of(shown.image))
+
+
+def _reduced(frame: Keyframe) -> Keyframe:
+    """Return a second camera's frame at a size for a screen, and without the camera's own coding of it."""
+    image = frame.image
+    if (factor := math.ceil(size_of(image).width / _WIDEST_FRAME)) > 1:
+        image = np.asarray(PIL.Image.fromarray(image).reduce(factor))
+    return Keyframe(frame.t_us, 0, image)

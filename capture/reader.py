@@ -120,11 +120,10 @@ class SourceReader:
         live, pacer = self._source.live, Pacer(self._stop)
         self.live_run_id, self._failure = run.id if live else None, None
         chunker = Chunker(run.keyframe_size, run.bin_us, batch.period.start_us)
-        has_previews = live and not run.frame_camera
-        self.previewer.sensor = run.sensor if has_previews else None
+        self.previewer.sensor = run.sensor if live else None
         try:
             while True:
-                if has_previews and not self._source.holds_back:
+                if live and not self._source.holds_back:
                     end_us = batch.period.end_us + self._clock.current.offset_us
                     self.previewer.add(batch.events, batch.keyframes, end_us)
                 for cut in chunker.add(batch, is_urgent=live and not self._settings.options.may_be_thrifty):

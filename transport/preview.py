@@ -30,6 +30,7 @@ class Preview:
     """All that has changed since a keyframe, so none depends on the last. `t_us` is by the server's clock.
 
     With no `keyframe_us`, the counts are of the last moments. `keyframe` comes only if the server lacks it.
+    With `frame_size` it is a second camera's newest frame, and the counts are of the last moments too.
     """
 
     t_us: int
@@ -37,11 +38,13 @@ class Preview:
     counts: bytes
     keyframe_us: int | None = None
     keyframe: PackedKeyframe | None = None
+    frame_size: Sensor | None = None
 
     def __post_init__(self) -> None:
         require(0 <= self.t_us < END_OF_TIME_US, "a time is out of range")
-        is_possible = all(0 < side <= MAX_SIDE for side in self.sensor.shape)
-        require(is_possible and self.sensor.pixels <= MAX_PIXELS, "the sensor's size is impossible")
+        for size in self.sensor, self.frame_size or self.sensor:
+            is_possible = all(0 < side <= MAX_SIDE for side in size.shape)
+            require(is_possible and size.pixels <= MAX_PIXELS, "the sensor's size is impossible")
         keyframe = self.keyframe
         is_whole = not keyframe or (keyframe.codec, keyframe.base_us) == ("picture", None)
         require(is_whole, "a preview's keyframe must be a whole picture")

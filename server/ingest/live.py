@@ -13,6 +13,7 @@ import PIL.Image
 
 from evreel.core.recording import Image
 from evreel.core.time import SECOND
+from evreel.footage.listing import NoFootageError
 from evreel.reconstruct.forward import Forward
 from evreel.server.ingest.listener import Caller
 from evreel.transport.chunk import PackedKeyframe
@@ -72,7 +73,7 @@ class Feed:
             self._earlier.append(preview)
 
     def jpeg(self, glimpse: Glimpse, view: View) -> bytes:
-        """Draw a preview, once for all its viewers. Raises MalformedError."""
+        """Draw a preview, once for all its viewers. Raises MalformedError or NoFootageError."""
         with self._lock:
             if view not in self._drawn or self._drawn[view][0] is not glimpse:
                 PIL.Image.fromarray(self._draw(glimpse, view)).save(file := io.BytesIO(), "jpeg", quality=88)
@@ -85,14 +86,20 @@ class Feed:
         if view == "events":
             base = preview.keyframe_us, preview.sensor
             before = next((each for each in glimpse.earlier if (each.keyframe_us, each.sensor) == base), None)
-            recent = counts - before.unpack_counts() if before and packed else counts
+            recent = (
+                counts - before.unpack_counts() if before and packed and not preview.frame_size else counts
+            )
             return np.asarray(EVENT_COLOURS[(recent != 0) * 1 + (recent > 0)])
         if packed is not self._decoded[0]:
-            keyframe = packed and KeyframeDecoder(preview.sensor).decode(packed)
+            keyframe = packed and KeyframeDecoder(preview.frame_size or preview.sensor).decode(packed)
             self._decoded = packed, keyframe.image if keyframe else None
         image = self._decoded[1]
-        image = image if image is not None and image.shape[:2] == counts.shape else None
-        return image if view == "keyframe" and image is not None else self._forward.draw(image, counts)
+        if image is not None and (view == "keyframe" or preview.frame_size):
+            return image
+        if view == "keyframe":
+            raise NoFootageError(f"{self.camera!r} sends no live keyframe.")
+        is_fitting = image is not None and image.shape[:2] == counts.shape
+        return self._forward.draw(image if is_fitting else None, counts)
 
 
 class Live:

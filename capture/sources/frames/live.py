@@ -8,6 +8,7 @@ from dataclasses import replace
 import av
 from av.container import InputContainer
 
+from evreel.capture.previewer import FRAME_EVERY_S
 from evreel.capture.sources.frames.address import is_device, shown
 from evreel.capture.sources.frames.picker import FrameClock, Picker
 from evreel.core.errors import EvreelError
@@ -43,6 +44,13 @@ class LiveFrames:
         self._keyframes: deque[Keyframe] = deque(maxlen=_MOST_HELD)
         self._burst_until_us = 0
         self._is_asked = False
+        self._newest: Keyframe | None = None
+        self._watched_until_us = 0
+
+    def watch(self) -> Keyframe | None:
+        """Return the newest frame, and for a moment have those between the keyframes decoded too."""
+        self._watched_until_us = steady_us() + SECOND
+        return None if self.problem else self._newest
 
     def take(self) -> list[Keyframe]:
         return [self._keyframes.popleft() for _ in range(len(self._keyframes))]
@@ -84,6 +92,12 @@ class LiveFrames:
                 spacing_us = self._spacing_now_us() if arrived_us > settled_us else None
                 if keyframe := picker.offer(packet, stamp_us, spacing_us):
                     self._keep(replace(keyframe, t_us=keyframe.t_us + clock.lag_us))
+                if frame := keyframe or (picker.newest() if self._is_due_to_show(arrived_us) else None):
+                    self._newest = replace(frame, t_us=arrived_us)
+
+    def _is_due_to_show(self, now_us: int) -> bool:
+        shown_us = self._newest.t_us if self._newest else 0
+        return shown_us + FRAME_EVERY_S * SECOND <= now_us < self._watched_until_us
 
     def _keep(self, keyframe: Keyframe) -> None:
         size = size_of(keyframe.image)

@@ -35,6 +35,7 @@ class PairedSource(Source):
         super().__init__(events.duration_us)
         self.events, self._name, self._rig = events, name, rig
         self.live, self.size_bytes, self.has_frames = events.live, events.size_bytes, False
+        self.holds_back = self.live
         self.settings, self.spacing, self.model = (
             events.settings,
             events.spacing,
@@ -64,10 +65,18 @@ class PairedSource(Source):
         return self._batches(stop)  # `events` keeps to the duration
 
     def _event_batches(self, stop: threading.Event) -> Iterator[Batch]:
+        if previewer := self.previewer if self.live else None:
+            self.events.previewer, previewer.second_camera = previewer, self._live_frame
         for batch in self.events.play(stop):
+            if previewer and not self.events.holds_back:
+                previewer.add(batch.events, ())
             self.sensor, self.model = self.events.sensor, self.events.model
             self.lead_us, self.stalled_us = self.events.lead_us, self.events.stalled_us
             yield replace(batch, keyframes=())
+
+    def _live_frame(self) -> Keyframe | None:
+        """Return what the second camera sees now, if it is a live one."""
+        return None
 
     def _declare(self, size: Sensor, *, is_backdrop: bool = False) -> None:
         """Say what the keyframes are from now on. Raises EvreelError if the rig is another pair's."""
@@ -232,6 +241,9 @@ class WithLiveFrames(PairedSource):
                 yield self._with_frames(batch, arrived)
         finally:
             done.set()
+
+    def _live_frame(self) -> Keyframe | None:
+        return self._frames.watch()
 
     def _held_batches(self, stop: threading.Event, arrived: deque[Keyframe]) -> Iterator[Batch]:
         """Yield each batch once its frames must be in `arrived`, timed by the events' clock."""

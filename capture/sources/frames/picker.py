@@ -80,6 +80,10 @@ class Picker:
         self._taken_us = keyframe.t_us
         return keyframe
 
+    def newest(self) -> Keyframe | None:
+        """Return the last packet's picture, unless it has been given. This alters no keyframe."""
+        return self._decoded() if self._waiting else None
+
     def _is_due(self, t_us: int, spacing_us: int, is_whole: bool) -> bool:
         if self._taken_us is None or self._whole_us is None or t_us < self._taken_us - SECOND:
             return True

@@ -1,12 +1,15 @@
 import logging
 import time
 from contextlib import closing
+from io import BytesIO
 from itertools import pairwise
 
 import av
 import numpy as np
+import PIL.Image
 import pytest
 
+from evreel.capture.previewer import Previewer
 from evreel.capture.sources.frames.address import shown
 from evreel.capture.sources.frames.opening import with_frames
 from evreel.capture.sources.frames.picker import FrameClock, Picker
@@ -15,7 +18,12 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange, now_us
+from evreel.server.ingest.listener import Caller
+from evreel.server.ingest.live import Live
+from evreel.transport.envelope import seal
+from evreel.transport.greeting import Hello
 from evreel.transport.keyframes import KeyframeDecoder, pack_keyframe
+from evreel.transport.protocol import parse_request
 from evreel.transport.steady import steady_us
 from support.daemons import wait_until
 from support.rtsp import PASSWORD, needs_mediamtx, publishing, rtsp_server, write_stream
@@ -130,3 +138,27 @@ def test_events_go_on_while_an_rtsp_camera_is_away_and_comes_back_at_another_siz
     late_s = [each.t_us / SECOND - start_s - number_of(each) / 10 for each in keyframes(64)]
     assert -0.15 < np.median(late_s) < 0.5
     assert any(each.coded for each in keyframes(64))
+
+
+@needs_mediamtx
+def test_the_live_view_shows_a_second_cameras_frames_between_its_keyframes(tmp_path):
+    stream, edge = write_stream(tmp_path / "a.mp4", numbered(100), 20, 10), Caller(b"route", b"hello", None)
+    (live := Live()).greet(edge, Hello("gate", 0, previews=True))
+    feed, previewer, numbers, keyframes = live.watch("gate"), Previewer(now_us), set(), []
+
+    def look():
+        keyframes.extend(next(batches).keyframes)
+        if preview := previewer.make(feed.keyframe and feed.keyframe.t_us, is_thrifty=False):
+            live.take(edge, parse_request(seal(preview)))
+        if (glimpse := feed.newest) and glimpse.keyframe:
+            picture, events = (
+                PIL.Image.open(BytesIO(feed.jpeg(glimpse, it))) for it in ("picture", "events")
+            )
+            assert (picture.size, events.size) == ((64, 48), (32, 24))
+            numbers.add(round(np.mean(picture)))
+
+    with rtsp_server(tmp_path) as address, publishing(stream, address):
+        source = with_frames(StillCamera(None), address, None, 8 * SECOND, insist=False)
+        source.previewer, previewer.sensor = previewer, StillCamera.sensor
+        with closing(iter(source)) as batches:
+            wait_until(lambda: len(numbers) > len(keyframes) + 5, look)
