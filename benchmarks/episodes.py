@@ -8,6 +8,7 @@ Its flicker is the real `flicker` recording, looped, and simulated lamps. Things
 from `road`, and changes of light are simulated.
 """
 
+import itertools
 import os
 import sys
 import tempfile
@@ -20,6 +21,7 @@ import numpy as np
 from inputs import CLIP_S, START_S, make_archive
 from meter import EVREEL, cost_of, median_s
 
+from evreel.capture.chunker import Chunker
 from evreel.core.events import Events, Sensor
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
@@ -83,6 +85,7 @@ def find(minutes: int, seed: int) -> None:
     run, truths = Run("gate", "0" * 32, "script", SENSOR, False, "recorded", 1000), []
     with tempfile.TemporaryDirectory() as scratch, open_store(Path(scratch)) as store:
         tracker = Tracker(store, lambda *_: None)
+        chunker, sequence = Chunker(SENSOR, run.bin_us, START_S * SECOND), itertools.count()
         for minute in range(minutes):
             start_us, count = (START_S + 60 * minute) * SECOND, round(len(noise) * 60 * SECOND / road.t[-1])
             drawn = noise[random.integers(0, len(noise), count)]
@@ -99,10 +102,12 @@ def find(minutes: int, seed: int) -> None:
             loop, step_s = (room.during(TimeRange(0, 120_000)), 0.12) if minute % 2 else (lamps, 0.5)
             script += [(at + turn * step_s, loop) for turn in range(round(2 / step_s))]
             scripted = (replace(batch, keyframes=()) for batch in batches(script, 60, start_us, SENSOR))
-            feed(store, tracker, [pack(run, *each) for each in enumerate(scripted, 60 * minute)], start_us)
+            pieces = (piece for batch in scripted for piece in chunker.add(batch, is_urgent=True))
+            feed(store, tracker, [pack(run, next(sequence), piece) for piece in pieces], start_us)
         found = [episode.period for episode in episodes_in(store.folder, "gate", ALL_TIME)]
     missed = [minute for minute, truth in enumerate(truths) if not any(map(truth.overlap, found))]
     false = [each.start_us / SECOND - START_S for each in found if not any(map(each.overlap, truths))]
+    print(f"Cut as a live camera's would be, into {next(sequence):,} chunks")
     print(
         f"{len(truths)} scripted, {len(found)} found. Missed in minutes {missed}. False at seconds {false}."
     )
