@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
+from evreel.core.errors import NoFootageError
 from evreel.core.time import TimeRange
-from evreel.footage.listing import Listed, NoFootageError, TooLargeError, camera_names
+from evreel.footage.listing import Listed, TooLargeError, camera_names
 from evreel.footage.times import Zone
 from evreel.store.archive import Archive
 from evreel.store.episodes import MAX_EPISODE_US, Episode, episodes_in, first_start_us

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from evreel.core.errors import EvreelError
-from evreel.core.errors import NoFootageError as NoFootageError
+from evreel.core.errors import EvreelError, NoFootageError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage.motion import MotionRegion, episodes

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlencode
 
+from evreel.core.errors import NoFootageError
 from evreel.core.time import TimeRange
 from evreel.footage.export.shots import excerpt_of, frame_count
-from evreel.footage.listing import NoFootageError
 from evreel.store.archive import Archive
 from evreel.store.index import activity
 from evreel.store.index.cameras import camera_id_of

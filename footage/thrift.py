@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from evreel.core.errors import NoFootageError
 from evreel.core.ranges import bridged, intersection, union, without
 from evreel.core.time import TimeRange
-from evreel.footage.listing import NoFootageError, is_queued, why_empty
+from evreel.footage.listing import is_queued, why_empty
 from evreel.store import pulls
 from evreel.store.archive import Archive
 from evreel.store.index import thrift

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import msgspec
 
+from evreel.core.errors import NoFootageError
 from evreel.core.time import TimeRange, now_us
-from evreel.footage.listing import NoFootageError
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from evreel.core.errors import EvreelError
+from evreel.core.units import quantity
 from evreel.store import catalog, examination
 from evreel.store.catalog import Arrival
 from evreel.store.edits import erase, rename
@@ -28,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 def recover(db: sqlite3.Connection, folder: Folder, on_progress: Callable[[], None]) -> None:
-    """Removes only what a crash left half done: the torn end of a log, or a clip that has no row."""
+    """Index what the index lacks. Only a log's torn end, or a crashed job's clip, is removed."""
     # Until this is recorded the index is new, even if an earlier attempt to fill it was interrupted.
     is_new = not db.execute("SELECT 1 FROM counters WHERE name = 'restored_clips'").fetchone()
     if is_new:
@@ -97,7 +98,7 @@ def _recover_log(db: sqlite3.Connection, folder: Folder, run: StoredRun, path: P
     end = row["bytes"] if row else 0
     size = path.stat().st_size
     if size < end:
-        logger.error("%s has lost its last %d bytes. Restore it from a backup.", path, end - size)
+        logger.error("%s has lost its last %s. Restore it from a backup.", path, quantity(end - size, "byte"))
     if size <= end:
         return
     # These records may only have reached the page cache, and repeats of them will now be acknowledged.
@@ -119,7 +120,9 @@ def _recover_log(db: sqlite3.Connection, folder: Folder, run: StoredRun, path: P
         except MalformedError as error:
             logger.error("Skipped the chunk at byte %d of %s: %s.", position, path, error)
     if end < size and not is_new and log.is_torn(path, end):
-        logger.warning("Cut %d bytes of an unfinished write from the end of %s.", size - end, path)
+        logger.warning(
+            "Cut an unfinished write of %s from the end of %s.", quantity(size - end, "byte"), path
+        )
         os.truncate(path, size := end)
     elif end < size:
         logger.error("%s is damaged from byte %d to its end. It was left as it is.", path, end)
@@ -143,5 +146,5 @@ def _restore_clips(db: sqlite3.Connection, folder: Folder, on_progress: Callable
                 logger.warning("%s is not a whole clip of a known run. It was left where it is.", path)
             on_progress()
     if restored:
-        logger.info("Rebuilt the index, with %d clips.", restored)
+        logger.info("Rebuilt the index, with %s.", quantity(restored, "clip"))
     return restored

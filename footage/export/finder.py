@@ -5,12 +5,13 @@ from fractions import Fraction
 from math import ceil
 from typing import TYPE_CHECKING, Generic, TypeVar
 
+from evreel.core.errors import NoFootageError
 from evreel.core.ranges import ALL_TIME, merged, topmost
 from evreel.core.replace import NoFramesError
 from evreel.core.time import DEFAULT_FPS, MILLISECOND, SECOND, TimeRange, frame_times
 from evreel.core.units import format_duration
 from evreel.footage.export.shots import Shot, frame_count, stored_shots, usual_fps
-from evreel.footage.listing import NoFootageError, why_empty
+from evreel.footage.listing import why_empty
 from evreel.footage.options import RenderOptions
 from evreel.store.archive import Archive
 from evreel.store.control_socket import hurry

@@ -12,8 +12,8 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from evreel.core import VERSION
-from evreel.core.errors import EvreelError, as_parameter
-from evreel.footage.listing import NoFootageError, TooLargeError
+from evreel.core.errors import EvreelError, NoFootageError, as_parameter
+from evreel.footage.listing import TooLargeError
 from evreel.footage.local import LocalFootage
 from evreel.server.alerts.dispatcher import Dispatcher
 from evreel.server.health import Health

@@ -115,5 +115,5 @@ class ExportRequest:
         frames = sum(frame_count(period, fps) for period in periods)
         if is_encoded and frames > MAX_ENCODED_FRAMES:
             most, length = (format_duration(round(n / fps * SECOND)) for n in (MAX_ENCODED_FRAMES, frames))
-            cause = f"At {float(fps):g} frames a second, the server renders at most {most}, not {length}."
-            raise TooLargeError(cause, ADVICE)
+            rate = f"At {float(fps):g} frame{'s' * (fps != 1)} a second"
+            raise TooLargeError(f"{rate}, the server renders at most {most}, not {length}.", ADVICE)

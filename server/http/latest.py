@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 import PIL.Image
 
+from evreel.core.errors import NoFootageError
 from evreel.core.events import Events
 from evreel.core.recording import Image, Keyframe
 from evreel.core.time import SECOND, TimeRange
-from evreel.footage.listing import NoFootageError
 from evreel.reconstruct.rig.overlay import WINDOW_US, overlay
 from evreel.server.ingest.live import EVENT_COLOURS
 from evreel.store.archive import Archive

@@ -10,8 +10,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
-from evreel.core.errors import EvreelError
-from evreel.footage.listing import NoFootageError
+from evreel.core.errors import EvreelError, NoFootageError
 from evreel.server.http.dependencies import STREAM_HEADERS, OneCamera
 from evreel.server.ingest.live import Live, View
 

@@ -6,13 +6,13 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from evreel.core.errors import EvreelError
+from evreel.core.errors import EvreelError, NoFootageError
 from evreel.core.ranges import ALL_TIME, hull
 from evreel.core.time import SECOND, now_us
 from evreel.core.units import parse_age
 from evreel.footage.episodes import find_episode
 from evreel.footage.export.thumbnails import thumbnail
-from evreel.footage.listing import NoFootageError, why_empty
+from evreel.footage.listing import why_empty
 from evreel.footage.options import RenderOptions
 from evreel.footage.times import iso_time
 from evreel.server.http.dependencies import BusyError, OneCamera, Period, TheFootage, TheZone, text

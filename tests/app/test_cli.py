@@ -12,7 +12,7 @@ from evreel.cli import Commands, main
 from evreel.cli.config import make_configurable
 from evreel.cli.options import DURATION, FOLDER, FPS, engine_options
 from evreel.core.errors import EvreelError
-from evreel.core.units import format_bytes, format_duration, parse_bytes, parse_duration, parse_fps
+from evreel.core.units import format_bytes, format_duration, parse_bytes, parse_duration, parse_fps, quantity
 from evreel.reconstruct.engine import EngineOptions
 
 MANUAL = runpy.run_path(str(Path(__file__).parents[2] / "docs" / "write_commands.py"))
@@ -166,3 +166,11 @@ def test_sizes_are_read_in_powers_of_1000_or_1024():
 def test_a_listing_does_not_wait_for_numpy_to_load(evreel, numbered_archive, command):
     result = evreel(*command.split(), "--data", numbered_archive, env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "sqlite3" in result.stderr and "numpy" not in result.stderr
+
+
+def test_one_of_a_thing_is_not_plural():
+    assert [quantity(count, "keyframe") for count in (0, 1, 1200)] == [
+        "0 keyframes",
+        "1 keyframe",
+        "1,200 keyframes",
+    ]
