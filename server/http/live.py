@@ -63,9 +63,5 @@ async def _next_picture(live: Live, camera: str, view: View, last_us: int) -> tu
         if (glimpse := feed.newest) and glimpse.preview.t_us != last_us:
             return glimpse.preview.t_us, await run_in_threadpool(feed.jpeg, glimpse, view)
         await asyncio.sleep(_POLL_S)
-    why = (
-        "its link has no room for one"
-        if feed
-        else "it is not recording, has a second camera, or runs evreel 0.1"
-    )
+    why = "its link has no room for one" if feed else "it is not recording, or runs evreel 0.1"
     raise NoFootageError(f"{camera!r} sends no live picture: {why}.")
