@@ -10,7 +10,7 @@ import av
 import numpy as np
 from av.video.codeccontext import VideoCodecContext
 from av.video.frame import PictureType
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange
 
 from evreel.core.colour import as_rgb
 from evreel.core.events import Sensor
@@ -22,9 +22,6 @@ Pictures = Iterable[Picture]
 """To show a picture again, give the same frame or the same read-only array."""
 Packet: TypeAlias = "av.Packet[Any]"
 
-EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
-"""Without these, the scaler's quick paths make every picture a level or two darker."""
-
 # Without B-frames a video can end at any frame, and `stitchable` keeps the headers independent of the
 # picture. Together they let videos of one size and rate be joined without re-encoding.
 # Without `cpu-independent`, a processor with AVX-512 now and then gives other bytes for the same pictures.
@@ -32,6 +29,12 @@ _X264 = {"preset": "veryfast", "crf": "17", "bf": "0", "x264-params": "stitchabl
 # A fixed quantiser spares x264 a look at each picture beforehand, which is a quarter of this preset's work.
 _X264_QUICKLY = _X264 | {"preset": "ultrafast", "crf": "-1", "qp": "22"}
 _BT709 = 1
+_LUMA = np.array([0.2126, 0.7152, 0.0722])
+_TO_YUV = np.c_[
+    np.array([219 * _LUMA, 224 * ((0, 0, 1) - _LUMA) / 1.8556, 224 * ((1, 0, 0) - _LUMA) / 1.5748]) / 255,
+    (16, 128, 128),
+]
+"""BT.709, in video's range."""
 _SEEK_STEP_S = 2
 _STILL_SEEK_STEPS = 8
 """Repeats are quick to decode, so a key frame is due only after this many seek steps of them."""
@@ -64,7 +67,7 @@ class Encoder:
 
     def packets(self, pictures: Pictures) -> Iterator[Packet]:
         """Yield one packet for each picture, timed in frames."""
-        reformatter, most_repeats = VideoReformatter(), _STILL_SEEK_STEPS * self._codec.gop_size
+        most_repeats = _STILL_SEEK_STEPS * self._codec.gop_size
         shown: Picture | None = None
         frame, place = None, -1
         in_a_row = skipped = since_key = 0
@@ -78,7 +81,7 @@ class Encoder:
                 skipped = since_key = 0
             for spare in range(place - skipped % _CYCLE, place):
                 yield from self._encode(frame, spare)
-            frame, skipped = frame if picture is shown else _as_yuv(picture, reformatter), 0
+            frame, skipped = frame if picture is shown else _as_yuv(picture), 0
             shown = None if isinstance(picture, np.ndarray) and picture.flags.writeable else picture
             yield from self._encode(frame, place, is_key)
         yield from self._encode(None, place + 1)
@@ -127,17 +130,16 @@ def even_size(picture: Picture) -> Sensor:
     return Sensor(size.width + size.width % 2, size.height + size.height % 2)
 
 
-def _as_yuv(picture: Picture, reformatter: VideoReformatter) -> av.VideoFrame:
-    if not isinstance(picture, av.VideoFrame):
-        image, (height, width) = as_rgb(picture), picture.shape[:2]
-        if height % 2 or width % 2:
-            image = np.pad(image, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
-        picture = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), format="rgb24")
-    return reformatter.reformat(
-        picture,
-        format="yuv420p",
-        dst_colorspace=Colorspace.ITU709,
-        dst_color_range=ColorRange.MPEG,
-        interpolation=EXACT,
-        threads=1,
-    )
+def _as_yuv(picture: Picture) -> av.VideoFrame:
+    """OpenCV converts in less than half the time of FFmpeg's scaler."""
+    if isinstance(picture, av.VideoFrame):
+        return picture
+    import cv2  # a capture device only reads video, and may lack it
+
+    image, (height, width) = as_rgb(picture), picture.shape[:2]
+    if height % 2 or width % 2:
+        image = np.pad(image, [(0, height % 2), (0, width % 2), (0, 0)], mode="edge")
+    halved = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    y = cv2.extractChannel(cv2.transform(image, _TO_YUV), 0)
+    _, u, v = cv2.split(cv2.transform(halved, _TO_YUV))
+    return av.VideoFrame.from_numpy_buffer(np.concatenate([y, u, v], None).reshape(-1, y.shape[1]), "yuv420p")

@@ -11,16 +11,19 @@ from pathlib import Path
 import av
 import numpy as np
 from av.container import InputContainer, OutputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import Interpolation, VideoReformatter
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import NoFramesError, replacing, scratch_in
 from evreel.core.time import SECOND
-from evreel.formats.h264 import EXACT, Encoder, Pictures, even_size
+from evreel.formats.h264 import Encoder, Pictures, even_size
 
 Tags = Mapping[str, str]
+
+# Without these, the scaler's quick paths make every picture a level or two darker.
+_EXACT = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 UNPROBED = {"skip_frame": "all", "probesize": "32"}
 """Options for opening our own video. FFmpeg would decode frames to learn about it, which takes long."""
@@ -71,7 +74,7 @@ def read_video(source: Path | bytes) -> Iterator[tuple[int, Image]]:
                 t_s = index / _rate(stream)
             else:
                 t_s = frame.pts * frame.time_base - start_s
-            rgb = reformatter.reformat(frame, format="rgb24", interpolation=EXACT, threads=1)
+            rgb = reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1)
             upright = np.rot90(
                 rgb.to_ndarray(), round(frame.rotation / 90)
             )  # phones only note how they were held

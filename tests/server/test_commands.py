@@ -113,7 +113,11 @@ def test_without_a_server_commands_take_the_lock_and_a_server_then_obeys_them(tm
 
 @pytest.mark.parametrize(
     ("option", "text", "cause"),
-    [("--video-max-age", "6m", "minutes or months"), ("--originals-max-bytes", "500", "has no unit")],
+    [
+        ("--video-max-age", "6m", "minutes or months"),
+        ("--originals-max-bytes", "500", "has no unit"),
+        ("--still-clip", "1min", "from 4s to 20s"),
+    ],
 )
 def test_a_limit_that_could_be_misread_is_refused(evreel, tmp_path, option, text, cause):
     free_ports = "--listen", "tcp://127.0.0.1:0", "--http", "127.0.0.1:0"
