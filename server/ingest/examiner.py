@@ -32,7 +32,9 @@ class Task:
 
 
 @dataclass(frozen=True, slots=True)
-class Finding:
+class Examined:
+    """What was found in a chunk."""
+
     motion: Motion = field(default_factory=Motion)
     movements: tuple[Movement, ...] | None = None
     """On the run's own clock. None for originals that were pulled, whose small version was searched."""
@@ -50,7 +52,7 @@ class Examiner:
         self._folder = folder
         self._detectors: dict[int, Detector] = {}
 
-    def examine(self, task: Task) -> Finding:
+    def examine(self, task: Task) -> Examined:
         chunk, run = task.chunk, task.chunk.run
         detector = self._detectors.pop(run.camera_id, None)
         if not detector or task.lead is not None:
@@ -64,11 +66,11 @@ class Examiner:
             del self._detectors[next(iter(self._detectors))]
         return finding
 
-    def _look(self, detector: Detector, camera: str, place: Waiting | ChunkHeader) -> Finding:
-        finding = Finding()
+    def _look(self, detector: Detector, camera: str, place: Waiting | ChunkHeader) -> Examined:
+        finding = Examined()
         try:
             chunk = parse_chunk(log.read(self._folder.root / place.log_path, place.position).message)
-            finding = Finding(is_last=chunk.end is not None)
+            finding = Examined(is_last=chunk.end is not None)
             finding = replace(finding, motion=motion_in(chunk, events := decode_events(chunk)))
             if chunk.run.original_of:
                 return finding

@@ -15,7 +15,7 @@ from evreel.core.time import SECOND, TimeRange
 from evreel.core.tuning import usable_cores
 from evreel.server.children import fate_of, start_child
 from evreel.server.episodes.tracker import Tracker
-from evreel.server.ingest.examiner import Finding, Task, serve_tasks
+from evreel.server.ingest.examiner import Examined, Task, serve_tasks
 from evreel.server.ingest.findings import enter_findings
 from evreel.store.index import unexamined
 from evreel.store.index.chunks import headers
@@ -107,7 +107,7 @@ class ExaminerPool:
             if self._deaths[tasks[0].chunk.run.camera_id] < _MOST_DEATHS:
                 return
             # It is passed and not set aside, since a shortage of memory would then hide sound footage.
-            findings = [Finding(trouble=f"its examiner {fate}, {_MOST_DEATHS} times in a row")]
+            findings = [Examined(trouble=f"its examiner {fate}, {_MOST_DEATHS} times in a row")]
         for task in tasks:
             self._deaths.pop(task.chunk.run.camera_id, None)
         enter_findings(self._store, self._tracker, zip((task.chunk for task in tasks), findings, strict=True))

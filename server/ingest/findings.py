@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from evreel.core.errors import EvreelError
 from evreel.server.episodes.tracker import Tracker
-from evreel.server.ingest.examiner import Finding
+from evreel.server.ingest.examiner import Examined
 from evreel.store import examination
 from evreel.store.index import unexamined
 from evreel.store.index.connection import transaction
@@ -16,7 +16,7 @@ from evreel.store.writer import Store
 logger = logging.getLogger(__name__)
 
 
-def enter_findings(store: Store, tracker: Tracker, findings: Iterable[tuple[Waiting, Finding]]) -> None:
+def enter_findings(store: Store, tracker: Tracker, findings: Iterable[tuple[Waiting, Examined]]) -> None:
     """Enter them all, and then raise EvreelError if any met with trouble."""
     db, trouble, flaws = store.db, None, {}
     # Work that a power cut undoes is merely done again.
