@@ -35,6 +35,7 @@ faults: $(call needs,test)
 
 # docs/performance.md says what each needs. One that fails does not stop the rest.
 bench: $(call needs,test) $(if $(call needs,test),torch)
+	@$(BIN)/python -m compileall -q app $(FOLDERS)
 	@status=0; $(foreach each,$(BENCHMARKS),$(call measure,$(each)) $(call compare,$(each))) exit $$status
 
 script = $(firstword $(subst :, ,$(1)))
