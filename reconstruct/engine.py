@@ -57,6 +57,7 @@ class Stream:
     `profile` is the small per-camera record (calibration, hot pixels), in types that JSON can hold. The
     engine starts from it and updates it, and the caller keeps it for that camera's next stream.
     `exposure_us` shortens the frames' exposure, which is otherwise the keyframes', or at most 1 / fps.
+    `keeps_clipping` asks for no detail where the camera's own frames would be plain white or black.
     """
 
     sensor: Sensor
@@ -67,6 +68,7 @@ class Stream:
     checks: list[SelfCheck] = field(default_factory=list)
     is_hurried: bool = False
     """Whether the server is behind, so that quicker frames are worth more than the best."""
+    keeps_clipping: bool = False
 
 
 class Engine(ABC):

@@ -3,8 +3,10 @@
 from typing import Any, TypeVar, cast
 
 import cv2
+import numpy as np
 from numpy.typing import NDArray
 
+from evreel.core.colour import Picture, as_rgb
 from evreel.core.recording import Image
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
@@ -23,3 +25,30 @@ def resize(picture: _Array, height: int, width: int) -> _Array:
 def saturate(picture: NDArray[Any], scale: float = 1, offset: float = 0) -> Image:
     """`picture * scale + offset`, rounded and clipped to a byte in one pass."""
     return cast(Image, cv2.addWeighted(picture, scale, picture, 0, offset, dtype=cv2.CV_8U))
+
+
+def mix(under: Image, over: Image, share: Picture) -> Image:
+    return cast(Image, cv2.blendLinear(over, under, share, 1 - share))
+
+
+def grown(picture: _Array, reach: int) -> _Array:
+    """Return the highest value within `reach` pixels of each."""
+    return cast(_Array, cv2.dilate(picture, np.ones((2 * reach + 1,) * 2, np.uint8)))
+
+
+def shrunk(picture: _Array, reach: int) -> _Array:
+    """Return the lowest value within `reach` pixels of each."""
+    return cast(_Array, cv2.erode(picture, np.ones((2 * reach + 1,) * 2, np.uint8)))
+
+
+def to_ycc(image: Image) -> Image:
+    """Return Y, Cr and Cb, along the last axis."""
+    return cast(Image, cv2.cvtColor(as_rgb(image), cv2.COLOR_RGB2YCrCb))
+
+
+def square(plane: NDArray[Any], corner: NDArray[np.intp], side: int, outside: float) -> NDArray[Any]:
+    """Cut out the square at this row and column, which may reach beyond the plane."""
+    square, (top, left) = np.full((side, side), outside, plane.dtype), corner.tolist()
+    inside = plane[max(top, 0) : max(top + side, 0), max(left, 0) : max(left + side, 0)]
+    square[max(-top, 0) :, max(-left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return square

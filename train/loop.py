@@ -77,6 +77,10 @@ class Recipe(nn.Module, ABC):
     def optimizer(self, learning_rate: float) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.trained().values(), learning_rate, weight_decay=1e-4)
 
+    def upgraded(self, parameters: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Return what a training state holds in today's layout. An earlier release may have saved it."""
+        return parameters
+
     def trained(self) -> dict[str, nn.Parameter]:
         return {name: parameter for name, parameter in self.named_parameters() if parameter.requires_grad}
 
@@ -173,13 +177,16 @@ def _resume(out: Path, recipe: Recipe, optimizer: torch.optim.Optimizer) -> int:
     if not (out / STATE_FILE).exists():
         return 0
     state = torch.load(out / STATE_FILE, map_location="cpu", weights_only=True)
-    saved, wanted = (
-        {n: p.shape for n, p in each.items()} for each in (state["parameters"], recipe.trained())
+    parameters = recipe.upgraded(state["parameters"])
+    stored, saved, wanted = (
+        {name: each.shape for name, each in tensors.items()}
+        for tensors in (state["parameters"], parameters, recipe.trained())
     )
     if state["format"] != _STATE_FORMAT or saved != wanted:
         raise EvreelError(f"{out} holds the training of another model or preset. Choose another --out.")
-    recipe.load_state_dict(state["parameters"], strict=False)
-    optimizer.load_state_dict(state["optimizer"])
+    recipe.load_state_dict(parameters, strict=False)
+    if stored == wanted:  # or the optimiser gathers its momentum anew
+        optimizer.load_state_dict(state["optimizer"])
     return int(state["step"])
 
 

@@ -3,6 +3,9 @@
 torch's own takes only two-dimensional parameters, and works in a precision that most CPUs emulate.
 """
 
+from collections import defaultdict
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -19,25 +22,29 @@ class Muon(torch.optim.AdamW):
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         group = self.param_groups[0]
+        alike: defaultdict[torch.Size, list[Tensor]] = defaultdict(list)
         for kernel in group["params"]:
-            state = self.state[kernel]
-            if not state:
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(kernel))
-            momentum = state["momentum"].lerp_(kernel.grad, 1 - _MOMENTUM)
-            direction = _orthogonalise(kernel.grad.lerp(momentum, _MOMENTUM).flatten(1))
+            if not self.state[kernel]:
+                self.state[kernel].update(step=torch.zeros(()), momentum=torch.zeros_like(kernel))
+            alike[kernel.shape].append(kernel)
+        for shape, kernels in alike.items():
+            gradients = cast(list[Tensor], [kernel.grad for kernel in kernels])
+            momenta = [self.state[kernel]["momentum"] for kernel in kernels]
+            torch._foreach_lerp_(momenta, gradients, 1 - _MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(gradients, momenta, _MOMENTUM)).flatten(2)
             # Scaled to the usual size of an AdamW step.
-            size = group["lr"] * 0.2 * max(direction.shape) ** 0.5
-            kernel.mul_(1 - group["lr"] * group["weight_decay"]).sub_(
-                direction.view(kernel.shape), alpha=size
-            )
-            kernel.grad = None  # so that AdamW passes over it
+            moves = _orthogonalise(ahead) * (group["lr"] * 0.2 * max(ahead.shape[1:]) ** 0.5)
+            torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
+            torch._foreach_sub_(kernels, moves.view(-1, *shape).unbind())
+            for kernel in kernels:
+                kernel.grad = None  # so that AdamW passes over it
         super().step()
 
 
-def _orthogonalise(matrix: Tensor) -> Tensor:
-    """Newton-Schulz iterations, which bring every singular value of a wide matrix near 1."""
-    x: Tensor = matrix / (matrix.norm() + 1e-12)
+def _orthogonalise(matrices: Tensor) -> Tensor:
+    """Newton-Schulz iterations, which bring every singular value of each matrix near 1."""
+    x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x

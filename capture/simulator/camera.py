@@ -1,7 +1,7 @@
 """Points event pixels and a frame sensor at one scene."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -78,6 +78,8 @@ class SimulatedCamera:
     flicker: Flicker | None = None
     has_frames: bool = True
     seed: int = 0
+    shutter: Mapping[int, int] | None = None
+    """If given, only the frames with these numbers are taken, with these exposures of at most the model's."""
 
     def __iter__(self) -> Iterator[Batch]:
         rng = np.random.default_rng(self.seed)
@@ -92,12 +94,17 @@ class SimulatedCamera:
         for step in count():
             start_us, end_us = round(step * step_us), round((step + 1) * step_us)
             keyframes: tuple[Keyframe, ...] = ()
-            if self.has_frames and step >= reach and (step - reach) % steps_per_frame == 0:
+            number, phase = divmod(step - reach, steps_per_frame)
+            if self.has_frames and number >= 0 and not phase:
                 if rng.random() < self.frames.gain_step_hz * self.frame_interval_us / SECOND:
                     gain = gain**0.5 * rng.lognormal(0, 0.1)
-                image = self.frames.develop(np.mean(lights, axis=0), gain, offsets, rng)
-                t_us = self.start_us + round((step - reach) * step_us)
-                keyframes = (Keyframe(t_us, self.frames.exposure_us, image),)
+                exposure_us = self.shutter.get(number) if self.shutter else self.frames.exposure_us
+                if exposure_us is not None:
+                    unseen = reach - round(exposure_us / step_us / 2)
+                    seen = list(lights)[unseen : len(lights) - unseen]
+                    image = self.frames.develop(np.mean(seen, axis=0), gain, offsets, rng)
+                    t_us = self.start_us + round((step - reach) * step_us)
+                    keyframes = (Keyframe(t_us, exposure_us, image),)
 
             lights.append(self.scene(end_us))
             light = self.flicker.modulate(luma(lights[-1]), end_us) if self.flicker else luma(lights[-1])

@@ -9,6 +9,8 @@ from evreel.core.colour import Picture
 from evreel.core.events import Events, Sensor
 from evreel.core.time import SECOND
 
+_MID_GREY = np.float32(np.log(100))
+
 _Firings = tuple[NDArray[np.intp], NDArray[np.floating], NDArray[np.bool_]]
 """Events as pixel addresses, shares of the step elapsed, and polarities."""
 
@@ -23,10 +25,14 @@ class PixelModel:
     """Relative deviation of each pixel's two thresholds."""
     threshold_jitter: float = 0.04
     """Relative deviation from one event to the next."""
+    threshold_tilt: float = 0.0
+    """ON thresholds rise, and OFF thresholds fall, with this power of the light."""
     dark_level: float = 10.0
     bandwidth_hz: float = 600.0
     """The photoreceptor's cut-off at white. It falls in proportion to the light."""
     refractory_us: float = 300.0
+    refractory_ratio: float = 1.0
+    """How many times as long a pixel is blind after an OFF event as after an ON event."""
     leak_hz: float = 0.05
     shot_hz: float = 0.1
     """Noise events of a black pixel. A white one has a quarter as many."""
@@ -78,12 +84,15 @@ class EventPixels:
 
     def _crossings(self, change: Picture, step_us: int) -> _Firings:
         excess = self._level - self._reference
-        address = np.flatnonzero((excess >= self._on) | (excess <= -self._off))
+        tilt = np.exp(self._model.threshold_tilt * (self._level - _MID_GREY))
+        up, down = self._on * tilt, self._off / tilt
+        address = np.flatnonzero((excess >= up) | (excess <= -down))
         on = excess[address] > 0
         distance, rise = np.abs(excess[address]), np.abs(change[address]) + 1e-6
-        threshold = np.where(on, self._on[address], self._off[address])
+        threshold = np.where(on, up[address], down[address])
         # After an event a pixel is blind for a while, and misses what changes in that time.
-        stride = threshold + rise * (self._model.refractory_us / step_us)
+        blind_share = self._model.refractory_us / step_us
+        stride = threshold + rise * np.where(on, blind_share, blind_share * self._model.refractory_ratio)
         counts = ((distance - threshold) / stride).astype(np.intp) + 1
         jitter = self._model.threshold_jitter * threshold * self._rng.standard_normal(len(address))
         self._reference[address] += np.where(on, 1, -1) * (np.minimum(counts * stride, distance) + jitter)

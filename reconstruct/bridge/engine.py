@@ -1,8 +1,11 @@
 """Follows a stream from segment to segment. `fusion` extends this, and replaces only how frames are drawn."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +23,15 @@ from evreel.reconstruct.filters import blur
 from evreel.reconstruct.hot_pixels import find_hot_pixels
 from evreel.reconstruct.leaky import LeakyCounts
 
+_MOST_EARLIER = 3
+
+
+class Drawn(NamedTuple):
+    """A `Frame` without its time."""
+
+    image: Image
+    doubt: Image | None = None
+
 
 @dataclass(frozen=True, eq=False)
 class Survey:
@@ -29,6 +41,8 @@ class Survey:
     hot: NDArray[np.bool_]
     tally: Tally
     calibration: Calibration
+    earlier: Sequence[Keyframe] = ()
+    """The keyframes of the last moments before the segment, oldest first."""
 
     def integral(self, area: Area | None = None) -> Integral:
         """Of the whole picture, or of a part of it."""
@@ -39,18 +53,24 @@ class Survey:
         return Integral(segment, self.calibration, hot)
 
 
+def is_video(segment: Segment) -> bool:
+    """Say whether these are two frames of plain video, as thrift may send, with no events to learn from."""
+    is_brief = segment.period.duration_us < SECOND // 5
+    return bool(segment.first and segment.last and is_brief and not len(segment.events))
+
+
 def survey(segment: Segment, stream: Stream, hot: NDArray[np.bool_]) -> Survey:
     """Calibrate on a segment. With both keyframes, this also updates the stream's profile and checks."""
     tally = Tally.of(segment, stream.sensor, hot)
     known = stream.profile.get("calibration")
     calibration = Calibration(**known or {})
-    if segment.first and segment.last:
+    if segment.first and segment.last and not is_video(segment):
         calibration, error = calibration.fit_between(segment.first.image, segment.last.image, tally)
         # Drift is mostly a change of exposure, which says nothing about the next segment.
         stream.profile["calibration"] = asdict(replace(calibration, drift_hz=0.0))
         psnr_db = 10 * np.log10(255**2 / max(error, 1 / 12))
         stream.checks.append(SelfCheck(segment.period, round(float(psnr_db), 1)))
-    elif not known and (keyframe := segment.first or segment.last):
+    elif not known and not is_video(segment) and (keyframe := segment.first or segment.last):
         calibration = calibration.fit_beside(keyframe.image, tally, 1 if segment.first else -1)
     return Survey(segment, hot, tally, calibration)
 
@@ -65,53 +85,67 @@ class BridgeEngine(Engine):
             raise EvreelError("The bridge engine runs only on the CPU.", "Leave out {device}.")
 
     def render(self, stream: Stream, requests: Iterable[Request]) -> Iterator[Frame]:
-        return (replace(draw(), t_us=t_us) for t_us, draw in self._plan(stream, requests))
+        return (Frame(t_us, *draw()) for t_us, draw in self._plan(stream, requests))
 
-    def _plan(self, stream: Stream, requests: Iterable[Request]) -> Iterator[tuple[int, Callable[[], Frame]]]:
+    def _plan(self, stream: Stream, requests: Iterable[Request]) -> Iterator[tuple[int, Callable[[], Drawn]]]:
         """Each frame's time and a call that draws it. The calls may be made later, and from any thread."""
         carried: Keyframe | None = None
         counts: LeakyCounts | None = None
-        for request in requests:
+        before: deque[tuple[Keyframe, int]] = deque(maxlen=_MOST_EARLIER)
+        requests, read_ahead = iter(requests), list[Request]()
+        while request := read_ahead.pop() if read_ahead else next(requests, None):
             # When the next keyframe is overdue, the last picture stands in for the one before.
-            segment = replace(request.segment, first=request.segment.first or carried)
-            period, hot = segment.period, find_hot_pixels(segment, stream)
-            held = request.times.clip(period.start_us, period.end_us)
+            segment, carried = replace(request.segment, first=request.segment.first or carried), None
+            period, held = segment.period, request.times.clip(segment.period.start_us, segment.period.end_us)
+            earlier = [keyframe for keyframe, end_us in before if end_us > period.start_us - self.warm_up_us]
+            if request.segment.first:
+                before.append((request.segment.first, period.end_us))
+            if segment.last and not len(held) and "calibration" in stream.profile:
+                continue
             times = zip(request.times.tolist(), held.tolist(), strict=True)
-            carried = None
+            hot = find_hot_pixels(segment, stream)
             if not (keyframe := segment.first or segment.last):
-                counts = counts or LeakyCounts(stream.sensor, period.start_us, self.memories_s)
+                if not counts:
+                    read_ahead += islice(requests, 1)
+                    coming = [each.segment.events for each in (request, *read_ahead)]
+                    counts = LeakyCounts(stream.sensor, period.start_us, self.memories_s, coming)
                 for t_us, held_us in times:
                     yield (
                         t_us,
-                        partial(self._draw_blind, held_us, counts.advance(segment.events, held_us) * ~hot),
+                        partial(
+                            self._draw_blind, segment, hot, held_us, counts.advance(segment.events, held_us)
+                        ),
                     )
                 counts.advance(segment.events, period.end_us)
                 continue
-            surveyed = survey(segment, stream, hot)
+            surveyed = replace(survey(segment, stream, hot), earlier=earlier)
             if segment.last and not len(held):
                 continue
             exposure_us = _exposure_us(keyframe, stream, request)
-            draw = self._painter(surveyed, held, exposure_us)
+            draw = self._painter(stream, surveyed, held, exposure_us)
             yield from ((t_us, partial(draw, held_us)) for t_us, held_us in times)
             if not segment.last:
                 carried = Keyframe(period.end_us, exposure_us, draw(period.end_us).image)
+            del draw, surveyed, segment, request  # before the next segment is read
 
-    def _painter(self, surveyed: Survey, times: Times, exposure_us: int) -> Callable[[int], Frame]:
+    def _painter(
+        self, stream: Stream, surveyed: Survey, times: Times, exposure_us: int
+    ) -> Callable[[int], Drawn]:
         """Draws any time in the segment, and expects `times`."""
         integral = surveyed.integral()
         first, last = (_chroma(k.image) for k in (integral.anchor, integral.target or integral.anchor))
 
-        def draw(t_us: int) -> Frame:
+        def draw(t_us: int) -> Drawn:
             estimate = integral.at(t_us, exposure_us)
             chroma = first + blur(estimate.progress, 2.0)[..., None] * (last - first)
-            return Frame(t_us, quantise(estimate.calm_luma[..., None] + chroma))
+            return Drawn(quantise(estimate.calm_luma[..., None] + chroma))
 
         return draw
 
-    def _draw_blind(self, t_us: int, counts: Picture) -> Frame:
+    def _draw_blind(self, segment: Segment, hot: NDArray[np.bool_], t_us: int, counts: Picture) -> Drawn:
         """Recent changes of brightness, from `LeakyCounts`, around mid-grey."""
-        off, on = counts[0]
-        return Frame(t_us, as_rgb(quantise(128 + 127 * np.tanh(blur(on - off, 0.6) / 6))))
+        off, on = counts[0] * ~hot
+        return Drawn(as_rgb(quantise(128 + 127 * np.tanh(blur(on - off, 0.6) / 6))))
 
 
 def _exposure_us(keyframe: Keyframe, stream: Stream, request: Request) -> int:

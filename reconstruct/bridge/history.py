@@ -31,7 +31,7 @@ class History:
     """
 
     def __init__(self, events: Events, sensor: Sensor, hot: NDArray[np.bool_]) -> None:
-        self._shape, self._t = sensor.shape, events.t
+        self._shape, self._t, self._p = sensor.shape, events.t, events.p
         self._origin_us = int(events.t[0]) if len(events) else 0
         self._addresses = np.empty(len(events), np.int32)
         keys, sizes = np.arange(len(events)), np.ones(sensor.pixels, np.intp)
@@ -49,17 +49,18 @@ class History:
             slots = block.start + np.arange(1, len(order) + 1) + pixel
             self._sign[slots] = events.p[order].view(np.int8) * 2 - 1
             self._seconds[slots] = (events.t[order] - self._origin_us) / SECOND
-        on_total = (self._sign > 0).cumsum(dtype=np.int32)
-        self._on_so_far = on_total[:-1] - np.repeat(on_total[self._first], sizes)
+        del keys
+        self._on_total = (self._sign > 0).cumsum(dtype=np.int32)
         self._hot = np.flatnonzero(hot)
         self._beside = np.where(self._hot % sensor.width, self._hot - 1, self._hot + 1) % sensor.pixels
         self._passed, self._slot, self._lock = 0, self._first.copy(), threading.Lock()
         self._first[self._hot] = self._first[self._beside]
+        self._on_before = self._on_total[self._first]
 
     def at(self, t_us: int) -> Instant:
         slot = self._seek(t_us)
         now = np.float32((t_us - self._origin_us) / SECOND)
-        on = self._on_so_far.take(slot)
+        on = self._on_total.take(slot) - self._on_before
         columns = (
             on,
             (slot - self._first).astype(np.int32) - on,
@@ -69,6 +70,15 @@ class History:
             np.abs(self._seconds[1:].take(slot) - now),
         )
         return Instant(*(column.astype(np.float32, copy=False).reshape(self._shape) for column in columns))
+
+    def counts(self, start_us: int, end_us: int) -> tuple[Picture, Picture]:
+        """Return each pixel's OFF events between two times, and its ON events."""
+        start, stop = self._t.searchsorted([start_us, end_us])
+        counts = np.zeros((2, len(self._first)), np.float32)
+        cells = self._addresses[start:stop] + self._p[start:stop] * len(self._first)
+        np.add.at(counts.ravel(), cells, np.float32(1))
+        counts[:, self._hot] = counts[:, self._beside]
+        return counts[0].reshape(self._shape), counts[1].reshape(self._shape)
 
     def _seek(self, t_us: int) -> NDArray[np.intp]:
         """The slot of each pixel's last event before `t_us`."""

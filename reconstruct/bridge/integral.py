@@ -45,7 +45,7 @@ class Integral:
         self.anchor, *others = (keyframe for keyframe in (segment.first, segment.last) if keyframe)
         self.target = others[0] if others else None
         self.calibration, self.period = calibration, segment.period
-        self._history = History(segment.context, Sensor(*hot.shape[::-1]), hot)
+        self.history = History(segment.context, Sensor(*hot.shape[::-1]), hot)
         level, self._count_at_anchor, _ = self._expose(self.anchor.t_us, self.anchor.exposure_us)
         self._start = calibration.log(self.anchor.image)
         self._origin = self._start - level
@@ -64,9 +64,9 @@ class Integral:
         linear = self.calibration.linear
         return Estimate(linear(level), linear(calm), progress, activity * (1 - progress), instant)
 
-    def luma(self, t_us: int) -> Picture:
-        """`at(t_us).luma`, for less work."""
-        return self.calibration.linear(self._integrate(t_us, None)[0])
+    def level(self, t_us: int, exposure_us: int | None = None) -> Picture:
+        """Return the logarithm of `at`'s luma, unclipped, for less work."""
+        return self._integrate(t_us, exposure_us)[0]
 
     def elapsed(self, t_us: int) -> float:
         """The share of the segment that lies between the anchor and `t_us`."""
@@ -96,7 +96,7 @@ class Integral:
         """
         steps = min(exposure_us // _EXPOSURE_STEP_US + 1, _MOST_EXPOSURE_STEPS) | 1
         offsets_us = [round(((step + 0.5) / steps - 0.5) * exposure_us) for step in range(steps)]
-        instants = [self._history.at(t_us + offset_us) for offset_us in offsets_us]
+        instants = [self.history.at(t_us + offset_us) for offset_us in offsets_us]
         seconds = (t_us - self.anchor.t_us) / SECOND
         levels, counts = zip(*(self._level(instant, seconds) for instant in instants), strict=True)
         level, count = levels[steps // 2], counts[steps // 2]

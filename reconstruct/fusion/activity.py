@@ -1,61 +1,23 @@
 """Finds where and when something happens, so that the rest of the picture stays still and costs nothing."""
 
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from evreel.core.colour import Picture, as_rgb
-from evreel.core.events import Area
 from evreel.reconstruct.bridge.engine import Survey
-from evreel.reconstruct.filters import blur, resize
+from evreel.reconstruct.filters import blur
+from evreel.reconstruct.fusion.things.scene import Scene
+from evreel.reconstruct.fusion.tiles import TILE, Tiles, tile_counts, tiled, to_pixels, touched, widened
 
-Tiles = NDArray[np.bool_]
-
-TILE = 8
 _LOUDEST_NOISE_HZ = 2.5
 _VISIBLE_CHANGE = 10
 """Levels by which the keyframes may differ without events, and still be faded into one another."""
 
 _STEP_US = 30_000
 _MOST_STEPS = 128
-_REGION_COST = 50
-"""The fixed cost of working on one more region, in tiles."""
-
-
-@dataclass(frozen=True, eq=False)
-class Region:
-    """A rectangle whose corner is at a tile's, and those of its tiles that count."""
-
-    area: Area
-    tiles: Tiles
-
-    def cover(self) -> Picture:
-        """For each pixel: 1 inside those tiles, falling to 0 across the outermost."""
-        return (2 * _to_pixels(self.tiles.astype(np.float32), self.area) - 1).clip(0, 1)
-
-    def part_of(self, tiles: Tiles) -> Tiles:
-        """Those of the whole picture's `tiles` that are this region's."""
-        top, left = (side.start // TILE for side in self.area)
-        return self.tiles & tiles[top : top + self.tiles.shape[0], left : left + self.tiles.shape[1]]
-
-
-def regions(tiles: Tiles, height: int, width: int) -> list[Region]:
-    """One for each patch of tiles, or one for all if that is less work. No tile is in two."""
-    _, labels, statistics, _ = cv2.connectedComponentsWithStats(tiles.view(np.uint8))
-    patches = [(box, labels == label) for label, box in enumerate(statistics[1:, :4].tolist(), 1)]
-    whole = cv2.boundingRect(tiles.view(np.uint8))
-    if sum(box[2] * box[3] + _REGION_COST for box, _ in patches) > whole[2] * whole[3] + _REGION_COST:
-        patches = [(whole, tiles)]
-    return [
-        Region(
-            (slice(y * TILE, min((y + h) * TILE, height)), slice(x * TILE, min((x + w) * TILE, width))),
-            mask[y : y + h, x : x + w],
-        )
-        for (x, y, w, h), mask in patches
-    ]
 
 
 class Activity:
@@ -64,13 +26,18 @@ class Activity:
     Until a tile's events begin, the first keyframe shows it as it is, and once they end, the last does.
     """
 
-    def __init__(self, surveyed: Survey) -> None:
+    def __init__(self, surveyed: Survey, scene: Scene | None) -> None:
+        self._scene = scene
         segment, tally = surveyed.segment, surveyed.tally
         self._period, self._area = segment.period, (slice(0, tally.on.shape[0]), slice(0, tally.on.shape[1]))
         counts = tally.on + tally.off
-        noise = min(np.quantile(_tiled(counts).mean((1, 3)), 0.3), _LOUDEST_NOISE_HZ * tally.seconds)
+        noise = _noise(counts, tally.seconds)
         moving, changed = _clusters(counts, noise), _changed(surveyed)
-        self.busy = _grown(moving | changed)
+        self._swept = widened(touched(scene.swept())) if scene else np.zeros_like(moving)
+        self.busy = self._without_things(
+            moving | changed, np.logical_or.reduce(scene.strays) if scene else False
+        )
+        self._moving = widened(moving | changed)
 
         so_far = self._counts_so_far(surveyed)
         expected = np.linspace(0, noise * TILE**2, len(so_far), dtype=np.float32)[:, None, None]
@@ -86,13 +53,17 @@ class Activity:
         """The tiles that neither keyframe shows as they are at `t_us`."""
         step = self._step(t_us)
         later, earlier = min(step + self._lag_steps, len(self._begun) - 1), max(step - self._lag_steps, 0)
-        return _grown(self._begun[later] & self._unfinished[earlier])
+        strays = self._scene.strays_near(t_us) if self._scene else False
+        return self._without_things(self._begun[later] & self._unfinished[earlier], strays)
+
+    def _without_things(self, tiles: Tiles, strays: Tiles | bool) -> Tiles:
+        return widened(np.where(self._swept, strays, tiles))
 
     def progress(self, t_us: int) -> Picture:
         """For each pixel, how far it has gone from the first keyframe to the last."""
         step, elapsed = self._step(t_us), (t_us - self._period.start_us) / self._period.duration_us
-        before, after = (blur(counts[step] * self.busy, 0.8) for counts in (self._before, self._after))
-        return _to_pixels(np.asarray((before + elapsed) / (before + after + 1), np.float32), self._area)
+        before, after = (blur(counts[step] * self._moving, 0.8) for counts in (self._before, self._after))
+        return to_pixels(np.asarray((before + elapsed) / (before + after + 1), np.float32), self._area)
 
     def _step(self, t_us: int) -> int:
         return round((t_us - self._period.start_us) / self._period.duration_us * (len(self._before) - 1))
@@ -102,17 +73,26 @@ class Activity:
         events, period, (rows, columns) = surveyed.segment.events, self._period, self.busy.shape
         steps = min(period.duration_us // _STEP_US + 1, _MOST_STEPS)
         edges = events.t.searchsorted(np.linspace(period.start_us, period.end_us, steps + 1).astype(np.int64))
-        tile = (events.y // TILE).astype(np.intp) * columns + events.x // TILE
-        tile[surveyed.hot[events.y, events.x]] = rows * columns
-        counts = [np.bincount(part, minlength=rows * columns + 1)[:-1] for part in np.split(tile, edges[:-1])]
+        counts = [np.zeros(rows * columns, np.intp)]
+        counts += (tile_counts(events[start:stop], surveyed.hot).ravel() for start, stop in pairwise(edges))
         return np.cumsum(counts, 0, np.float32).reshape(-1, rows, columns)
+
+
+def lively(counts: Picture, seconds: float) -> Tiles:
+    """Return the tiles that had more events in that time than noise explains, with three around them."""
+    return widened(_clusters(counts, _noise(counts, seconds)), 3)
+
+
+def _noise(counts: Picture, seconds: float) -> float:
+    """Return the count of a pixel that sees nothing move."""
+    return min(float(np.quantile(tiled(counts).sum(1).sum(2), 0.3)) / TILE**2, _LOUDEST_NOISE_HZ * seconds)
 
 
 def _clusters(counts: Picture, noise: float) -> Tiles:
     """Tiles with a cluster of events that `noise` for each pixel does not explain."""
     # A single pixel cannot make a cluster, however often it fires.
     cluster = cv2.boxFilter(np.minimum(counts, np.float32(2 + 3 * noise)), -1, (5, 5), normalize=False)
-    return np.asarray(_tiled(cast(Picture, cluster)).max(1).max(2) > 25 * noise + 6 * np.sqrt(25 * noise) + 5)
+    return np.asarray(tiled(cast(Picture, cluster)).max(1).max(2) > 25 * noise + 6 * np.sqrt(25 * noise) + 5)
 
 
 def _changed(surveyed: Survey) -> Tiles:
@@ -120,19 +100,4 @@ def _changed(surveyed: Survey) -> Tiles:
     keyframes = [keyframe for keyframe in (surveyed.segment.first, surveyed.segment.last) if keyframe]
     change = as_rgb(keyframes[-1].image).astype(np.float32) - as_rgb(keyframes[0].image)
     change = blur(np.abs(change - np.median(change[::8, ::8])), 1.5)
-    return np.asarray(_tiled(np.maximum.reduce(cv2.split(change))).max(1).max(2) > _VISIBLE_CHANGE)
-
-
-def _grown(tiles: Tiles) -> Tiles:
-    return np.asarray(cv2.dilate(tiles.view(np.uint8), np.ones((3, 3), np.uint8)), np.bool_)
-
-
-def _tiled(picture: Picture) -> Picture:
-    """Tile rows × TILE × tile columns × TILE."""
-    padded = np.pad(picture, [(0, -side % TILE) for side in picture.shape], mode="edge")
-    return padded.reshape(len(padded) // TILE, TILE, -1, TILE)
-
-
-def _to_pixels(tiles: Picture, area: Area) -> Picture:
-    height, width = (side.stop - side.start for side in area)
-    return resize(tiles, tiles.shape[0] * TILE, tiles.shape[1] * TILE)[:height, :width]
+    return np.asarray(tiled(np.maximum.reduce(cv2.split(change))).max(1).max(2) > _VISIBLE_CHANGE)

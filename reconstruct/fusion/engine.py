@@ -11,33 +11,33 @@ from typing import cast
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from evreel.core.colour import Picture, as_rgb
 from evreel.core.recording import Image
+from evreel.core.segment import Segment
 from evreel.core.time import Times
-from evreel.reconstruct.bridge.engine import BridgeEngine, Survey
+from evreel.reconstruct.bridge.engine import BridgeEngine, Drawn, Survey, is_video
 from evreel.reconstruct.engine import EngineOptions, Frame, Request, Stream
-from evreel.reconstruct.filters import saturate
-from evreel.reconstruct.fusion.activity import Activity, regions
+from evreel.reconstruct.filters import mix, saturate
+from evreel.reconstruct.fusion.activity import Activity
+from evreel.reconstruct.fusion.blind import BLIND_INPUTS, BLIND_MEMORIES_S, BLIND_REACH, draw_blind, foresight
+from evreel.reconstruct.fusion.clipped import clipped_parts
 from evreel.reconstruct.fusion.doubt import checked
-from evreel.reconstruct.fusion.planes import (
-    BLIND_MEMORIES_S,
-    BLIND_PLANES,
-    KEYED_PLANES,
-    KeyedPlanes,
-    blind_planes,
-)
+from evreel.reconstruct.fusion.pacing import blending, worth_drawing
+from evreel.reconstruct.fusion.planes import KEYED_INPUTS, KeyedPlanes, is_sharpened
 from evreel.reconstruct.fusion.runtime import SHIPPED_WEIGHTS, Network
+from evreel.reconstruct.fusion.things.finder import find_things
+from evreel.reconstruct.fusion.tiles import regions
 
 _LANDING_US = 1_000
 """This near a keyframe, the picture fades into the keyframe itself, unless it is to be sharper."""
 
 _KEYED_REACH = 24
-_MARGIN = 48
-"""The blind network shades this much of its picture's edge, so it is given a mirrored margin."""
-
 _MOST_THREADS = 8
 _FRAMES_AHEAD = 10
+_HEAVY_EVENTS = 3_000_000
+"""A segment with more is finished before the next is read, since two would take too much memory."""
 
 
 class FusionEngine(BridgeEngine):
@@ -46,9 +46,8 @@ class FusionEngine(BridgeEngine):
     def __init__(self, options: EngineOptions) -> None:
         options.refuse("base", "settings")
         folder = Path(options.weights).expanduser() if options.weights else SHIPPED_WEIGHTS
-        self._keyed = Network(folder / "keyed", KEYED_PLANES, _KEYED_REACH, options.device, in_8_bits=True)
-        # Its whole picture comes through its layers, so that rounding them would show as shimmer.
-        self._blind = Network(folder / "blind", BLIND_PLANES, _MARGIN, options.device, in_8_bits=False)
+        self._keyed = Network(folder / "keyed", KEYED_INPUTS, _KEYED_REACH, options.device)
+        self._blind = Network(folder / "blind", BLIND_INPUTS, BLIND_REACH, options.device)
         self.device = self._keyed.device
         self.weights = hashlib.sha256(self._keyed.model + self._blind.model).hexdigest()[:12]
         # Whole frames go to each thread, which wastes less than sharing out every small operation.
@@ -61,59 +60,81 @@ class FusionEngine(BridgeEngine):
 
     def _draw_ahead(self, stream: Stream, requests: Iterable[Request]) -> Iterator[Frame]:
         """The threads draw a few frames ahead, which keeps them busy while the next segment is surveyed."""
-        ahead: deque[tuple[int, Future[Frame]]] = deque()
+        ahead: deque[tuple[int, Future[Drawn]]] = deque()
+        pauses_us: set[int] = set()
 
-        def oldest() -> Frame:
-            t_us, drawing = ahead.popleft()
-            return replace(drawing.result(), t_us=t_us)
+        def noted(request: Request) -> Request:
+            pauses_us.update(
+                request.times[-1:].tolist() if len(request.segment.context) > _HEAVY_EVENTS else ()
+            )
+            return request
 
-        for t_us, draw in self._plan(stream, requests):
+        def finished(all_but: int) -> Iterator[Frame]:
+            while len(ahead) > all_but:
+                yield Frame(ahead[0][0], *ahead.popleft()[1].result())
+
+        for t_us, draw in self._plan(stream, map(noted, requests)):
             ahead.append((t_us, self._pool.submit(draw)))
-            if len(ahead) > _FRAMES_AHEAD + self._threads:
-                yield oldest()
-        while ahead:
-            yield oldest()
+            del draw
+            yield from finished(0 if t_us in pauses_us else _FRAMES_AHEAD + self._threads)
+        yield from finished(0)
 
-    def _painter(self, surveyed: Survey, times: Times, exposure_us: int) -> Callable[[int], Frame]:
-        keyframes = [keyframe for keyframe in (surveyed.segment.first, surveyed.segment.last) if keyframe]
+    def _painter(
+        self, stream: Stream, surveyed: Survey, times: Times, exposure_us: int
+    ) -> Callable[[int], Drawn]:
+        segment = surveyed.segment
+        keyframes = [keyframe for keyframe in (segment.first, segment.last) if keyframe]
         first, last = as_rgb(keyframes[0].image), as_rgb(keyframes[-1].image)
+        if is_video(segment):
+            return blending(
+                lambda t_us: Drawn(first if t_us == keyframes[0].t_us else last),
+                np.array([k.t_us for k in keyframes]),
+            )
         channels = 1 if all(keyframe.image.ndim == 2 for keyframe in keyframes) else 3
-        is_sharpened = exposure_us < keyframes[0].exposure_us - _LANDING_US
-        activity = Activity(surveyed)
+        drawn_times = worth_drawing(surveyed, times)
+        scene = find_things(surveyed, drawn_times)
+        activity = Activity(surveyed, scene)
+        clipped = [] if stream.keeps_clipping else list(clipped_parts(surveyed))
         tracked = [
-            (region, KeyedPlanes(surveyed.integral(region.area), times, self._pool.map))
+            (
+                region,
+                KeyedPlanes(
+                    surveyed.integral(region.area),
+                    drawn_times,
+                    exposure_us,
+                    scene and replace(scene, area=region.area),
+                    self._pool.map,
+                ),
+            )
             for region in regions(activity.busy, *surveyed.hot.shape)
         ]
 
-        def draw(t_us: int) -> Frame:
-            image = _mix(first, last, activity.progress(t_us))
-            doubt = np.zeros(image.shape[:2], np.uint8)
+        def draw(t_us: int) -> Drawn:
             distance_us = min(abs(t_us - keyframe.t_us) for keyframe in keyframes)
-            strength = 1 if is_sharpened else min(distance_us / _LANDING_US, 1)
+            strength = 1 if is_sharpened(keyframes[0], exposure_us) else min(distance_us / _LANDING_US, 1)
+            image, doubt = mix(first, last, activity.progress(t_us)), np.zeros(first.shape[:2], np.uint8)
+            if scene:
+                image, doubt = scene.lay_over(image, t_us, strength)
             unsettled = activity.unsettled(t_us)
             for region, planes in tracked if strength else ():
                 canvas = image[region.area]
                 if parts := regions(region.part_of(unsettled), *canvas.shape[:2]):
-                    seen = planes.at(t_us, exposure_us)
+                    seen = planes.at(t_us)
                 for part in parts:
-                    made, share = (
-                        self._keyed([plane[part.area] for plane in seen]),
-                        part.cover() * np.float32(strength),
-                    )
-                    canvas[part.area] = _mix(canvas[part.area], _as_image(made[:channels]), share)
+                    made = self._keyed([plane[part.area] for plane in seen])
+                    share = part.cover() * np.float32(strength)
+                    canvas[part.area] = mix(canvas[part.area], _as_image(made[:channels]), share)
                     for expected in made[3:]:
-                        doubt[region.area][part.area] |= saturate(expected * share)
-            return Frame(t_us, image, doubt if self._keyed.channels > 3 else None)
+                        known = doubt[region.area][part.area]
+                        known[:] = mix(known, saturate(expected), share)
+            for patch in clipped:
+                patch.reveal(image, t_us, self._blind)
+            return Drawn(image, doubt if self._keyed.channels > 3 else None)
 
-        return draw
+        return draw if len(drawn_times) == len(times) else blending(draw, drawn_times)
 
-    def _draw_blind(self, t_us: int, counts: Picture) -> Frame:
-        made = self._blind([np.pad(plane, _MARGIN, "reflect") for plane in blind_planes(counts)])
-        return Frame(t_us, _as_image(made[:, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]))
-
-
-def _mix(under: Image, over: Image, share: Picture) -> Image:
-    return cast(Image, cv2.blendLinear(over, under, share, 1 - share))
+    def _draw_blind(self, segment: Segment, hot: NDArray[np.bool_], t_us: int, counts: Picture) -> Drawn:
+        return Drawn(as_rgb(draw_blind(self._blind, counts, foresight(segment.context, t_us, hot), hot)))
 
 
 def _as_image(channels: Picture) -> Image:

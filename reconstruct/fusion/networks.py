@@ -10,15 +10,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from evreel.reconstruct.fusion.blind import BLIND_GREY, BLIND_PLANES
 from evreel.reconstruct.fusion.planes import (
-    BLIND_GREY,
-    BLIND_PLANES,
     CUES,
+    HINTS,
     KEYED_PLANES,
     LUMAS,
     SIGNED_CUES,
+    SIGNED_HINTS,
     VIEWS,
 )
+
+_CHROMAS = slice(LUMAS + CUES, LUMAS + CUES + 2 * VIEWS)
 
 
 class _Residual(nn.Conv2d):
@@ -73,6 +76,12 @@ class UNet(nn.Module):
         return self.head.forward(x).contiguous(), x
 
 
+def _folded(x: Tensor) -> Tensor:
+    """Does what `pixel_unshuffle` by 2 does, which is four times slower in ONNX Runtime."""
+    ones = torch.eye(4 * x.shape[1], dtype=x.dtype, device=x.device)
+    return functional.conv2d(x, torch.unflatten(ones, 1, (-1, 2, 2)), stride=2)
+
+
 def _total(x: Tensor, terms: int) -> Tensor:
     """Sums the channels of `x`, which come in `terms` blocks. ONNX Runtime's own sum is four times slower."""
     ones = torch.eye(x.shape[1] // terms, dtype=x.dtype, device=x.device).repeat(1, terms)
@@ -90,25 +99,28 @@ class KeyedNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         # The other candidates are seen as differences from the first, and signed cues about their zero.
-        mixing = torch.diag(torch.tensor([1 / 64] + [1 / 16] * (LUMAS - 1) + [1 / 48] * CUES))
-        mixing[1:LUMAS, 0] = -1 / 16
-        centres = torch.tensor([1.5] + [0] * (LUMAS - 1 + CUES - SIGNED_CUES) + [128 / 48] * SIGNED_CUES)
+        scales = [1 / 64] + [1 / 16] * (LUMAS - 1) + [1 / 48] * CUES + [1 / 16] * 2 * VIEWS + [1 / 48] * HINTS
+        mixing, centres = torch.diag(torch.tensor(scales)), torch.zeros(KEYED_PLANES)
+        mixing[1:LUMAS, 0], centres[0] = -1 / 16, 1.5
+        for first in range(_CHROMAS.start, _CHROMAS.start + 2):
+            mixing[first + 2 : _CHROMAS.stop : 2, first] = -1 / 16
+            mixing[first, first], centres[first] = 1 / 32, 4
+        centres[_CHROMAS.start - SIGNED_CUES : _CHROMAS.start] = centres[-SIGNED_HINTS:] = 128 / 48
         self.unet = UNet(_Entry(mixing, centres, 32), 4 * (LUMAS + 1) + VIEWS + 1, (32, 48, 80), (1, 2, 3))
-        self.doubt = nn.Sequential(nn.Conv2d(32, 32, 2, 2), nn.LeakyReLU(0.1), nn.Conv2d(32, 1, 3, padding=1))
+        self.doubt = nn.Sequential(nn.Conv2d(32, 16, 2, 2), nn.LeakyReLU(0.1), nn.Conv2d(16, 1, 3, padding=1))
 
     def forward(self, planes: Tensor) -> Tensor:
-        outputs, features = self.unet(planes[:, : LUMAS + CUES])
+        outputs, features = self.unet(planes)
         scores, correction, choice = outputs.split([4 * LUMAS, 4, VIEWS + 1], 1)
         # Brightness is blended at half size too, with the four pixels of each square side by side.
-        corners = [planes[:, :LUMAS, row::2, column::2] for row in (0, 1) for column in (0, 1)]
-        lumas, weights = torch.stack(corners, 2).flatten(1, 2).float(), scores.clamp(-30, 30).exp()
+        lumas, weights = _folded(planes[:, :LUMAS].float()), scores.clamp(-30, 30).exp()
         luma = _total(weights * lumas, LUMAS) / _total(weights, LUMAS) + 8 * correction
 
         # The last choice is no colour at all, for things that neither keyframe shows.
         weights = choice.clamp(-30, 30).exp()
         shares = weights[:, :VIEWS] / _total(weights, VIEWS + 1)
         shares = functional.interpolate(shares, scale_factor=2.0, mode="bilinear")
-        chromas = planes[:, LUMAS + CUES :].float().unflatten(1, (VIEWS, 2)) - 128
+        chromas = planes[:, _CHROMAS].float().unflatten(1, (VIEWS, 2)) - 128
         chroma = _total((shares[:, :, None] * chromas).flatten(1, 2), VIEWS) + 128
 
         # Learning to doubt must not change the picture.

@@ -1,6 +1,6 @@
 """Runs an exported network with ONNX Runtime."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from math import ceil
 from pathlib import Path
 from typing import NamedTuple
@@ -33,12 +33,15 @@ class Network:
     """Any number of threads may call it, and each call uses one core.
 
     With no `device`, it runs on CUDA if ONNX Runtime's GPU build is installed, and otherwise on the CPU.
-    Only there is it run `in_8_bits`, and a large picture in pieces that see `reach` pixels of one another.
+    Only there does it use an 8-bit file, and take a large picture in pieces that see `reach` pixels of one
+    another.
     """
 
-    def __init__(self, stem: Path, planes: int, reach: int, device: str | None, *, in_8_bits: bool) -> None:
+    def __init__(self, stem: Path, planes: Container[int], reach: int, device: str | None) -> None:
         device = device or ("cuda" if _CUDA in onnxruntime.get_available_providers() else "cpu")
-        path = stem.with_suffix(".int8.onnx" if device == "cpu" and in_8_bits else ".onnx")
+        path = stem.with_suffix(".int8.onnx")
+        if device != "cpu" or not path.exists():
+            path = stem.with_suffix(".onnx")
         if not path.is_file():
             raise EvreelError(
                 f"{path} does not exist.", "Give {weights} the folder that `evreel train fusion` wrote."
@@ -55,19 +58,24 @@ class Network:
             raise EvreelError(f"{path} is damaged, or is not an ONNX model: {error}") from error
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise DeviceError(f"ONNX Runtime cannot load {path} on {device}: {error}") from error
-        if [(given.name, given.shape[1:2]) for given in self._session.get_inputs()] != [("planes", [planes])]:
+        declared = {given.name: given.shape for given in self._session.get_inputs()}
+        if (
+            list(declared) != ["planes"]
+            or len(declared["planes"]) != 4
+            or declared["planes"][1] not in planes
+        ):
             raise EvreelError(f"{path} is not one of fusion's networks. Train it with `evreel train fusion`.")
         # Without its libraries, the CUDA provider gives way to the CPU's with only a warning.
         if device != "cpu" and _CUDA not in self._session.get_providers():
             raise DeviceError(
                 "ONNX Runtime cannot use CUDA.", "See why with `evreel doctor`, or give {device:cpu}."
             )
-        self.device, self._reach = device, reach
+        self.device, self._reach, self._planes = device, reach, declared["planes"][1]
         self.channels: int = self._session.get_outputs()[0].shape[1]
 
     def __call__(self, planes: Sequence[Image]) -> Picture:
-        """Planes of any one size, to channels × height × width."""
-        height, width = planes[0].shape
+        """Planes of any one size, to channels × height × width. It takes as many planes as it declares."""
+        (height, width), planes = planes[0].shape, planes[: self._planes]
         if self.device != "cpu" or height * width <= _PIECE_SIDE**2:
             return self._run(planes)
 

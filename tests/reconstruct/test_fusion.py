@@ -7,18 +7,22 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from evreel.capture.simulator.camera import Flicker
+from evreel.capture.simulator.builtin import builtin_scene
+from evreel.capture.simulator.camera import Flicker, FrameModel
 from evreel.capture.simulator.pixels import PixelModel
-from evreel.core.colour import as_rgb
+from evreel.core.colour import as_rgb, luma, quantise
 from evreel.core.errors import EvreelError
-from evreel.core.events import Sensor
-from evreel.core.segment import segments
+from evreel.core.events import Events, Sensor
+from evreel.core.recording import Keyframe
+from evreel.core.segment import Segment, segments
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import Aedat4Reader
 from evreel.reconstruct.engine import EngineOptions, Request, Stream
+from evreel.reconstruct.filters import grown
 from evreel.reconstruct.fusion import runtime
-from evreel.reconstruct.fusion.activity import regions
+from evreel.reconstruct.fusion.planes import KeyedPlanes
 from evreel.reconstruct.fusion.runtime import SHIPPED_WEIGHTS
+from evreel.reconstruct.fusion.tiles import regions
 from evreel.reconstruct.registry import load_engine
 from evreel.reconstruct.schedule import at_rate
 from support.scenes import START_US, psnr, render_withheld, sliding_disc, withhold
@@ -34,6 +38,11 @@ def play(engine, camera, fps=30, within=None):
     return np.stack(
         [frame.image for frame in engine.render(Stream(camera.sensor, camera.has_frames), requests)]
     )
+
+
+def in_grey(camera):
+    """Grey things are left to the network."""
+    return replace(camera, scene=lambda t_us: luma(camera.scene(t_us)))
 
 
 def test_is_the_default_and_its_weights_are_small():
@@ -117,23 +126,84 @@ def test_a_large_picture_shows_no_seams(fusion, monkeypatch):
 
 
 def test_doubts_what_it_gets_wrong_and_not_what_stays_still(fusion):
-    camera = sliding_disc(Sensor(160, 120))
+    camera = in_grey(sliding_disc(Sensor(160, 120)))
     segment, truths = withhold(camera)
     request, stream = Request(segment, np.array([truths[9].t_us])), Stream(camera.sensor, True)
     (frame,) = fusion.render(stream, [request])
-    error = np.abs(np.float32(frame.image) - truths[9].image).mean(-1)
+    error = np.abs(np.float32(frame.image) - as_rgb(truths[9].image)).mean(-1)
     assert frame.doubt[:24].max() == 0
     assert frame.doubt[error > 8].mean() > 2 * frame.doubt[(error <= 2) & (frame.doubt > 0)].mean()
     assert stream.checks[-1].period.start_us == frame.t_us
 
 
-def test_weights_that_were_trained_with_the_first_release_still_render(tmp_path):
-    shutil.copy(SHIPPED_WEIGHTS / "blind.onnx", tmp_path)
-    shutil.copy(Path(__file__).with_name("keyed-0.1.int8.onnx"), tmp_path / "keyed.int8.onnx")
-    engine, camera = load_engine(EngineOptions(weights=str(tmp_path), device="cpu")), sliding_disc()
-    segment, truths = withhold(camera)
+def test_weights_that_were_trained_with_the_first_release_still_render():
+    engine = load_engine(EngineOptions(weights=str(Path(__file__).with_name("weights-0.1")), device="cpu"))
+    segment, truths = withhold(camera := sliding_disc())
     (frame,) = engine.render(Stream(camera.sensor, True), [Request(segment, np.array([truths[9].t_us]))])
     assert psnr(frame.image, truths[9].image) > 28 and frame.doubt is None
+    assert play(engine, replace(camera, has_frames=False), fps=5)[-1].std() > 5
+
+
+def test_in_the_demo_each_thing_is_in_its_place_and_colour_and_nowhere_else(fusion):
+    """The ball is as bright as the sky, and the last second has no keyframe at its end."""
+    camera = builtin_scene(0, SECOND, 3 * SECOND)
+    frames = list(fusion.render(Stream(camera.sensor, True), at_rate(segments(camera), 10)))
+    assert len(frames) == 31
+    for frame in frames:
+        for colour in (250, 130, 30), (215, 50, 45), (245, 200, 50):
+            shown, true = (
+                np.abs(np.float32(image) - colour).max(-1) < reach
+                for image, reach in ((frame.image, 60), (camera.scene(frame.t_us), 30))
+            )
+            near = grown(true.view(np.uint8), 4) > 0
+            assert shown[true].mean() > 0.6, (frame.t_us, colour)
+            assert np.sum(shown & ~near & (np.abs(frame.image - camera.scene(frame.t_us)).max(-1) > 40)) < 10
+
+
+def test_sharpens_blurred_keyframes(fusion):
+    camera = sliding_disc(speed=150, seconds=0.4)
+    segment, truths = withhold(replace(camera, frames=FrameModel(exposure_us=100_000)))
+    request = Request(segment, np.array([truths[5].t_us]))
+    (blurred,), (sharp,) = (fusion.render(Stream(camera.sensor, True, us), [request]) for us in (None, 0))
+    truth = as_rgb(quantise(camera.scene(truths[5].t_us - START_US)))
+    assert psnr(sharp.image, truth) > psnr(blurred.image, truth) + 3
+
+
+def test_without_keyframes_the_first_frame_is_not_blank(fusion):
+    frames = play(fusion, sliding_disc(has_frames=False), fps=10)
+    assert frames[0].std() > 0.6 * frames[-1].std() > 3
+
+
+@pytest.mark.parametrize("keeps_clipping", [False, True])
+def test_shows_what_moves_where_the_keyframes_are_plain_white(fusion, keeps_clipping):
+    dark_disc = sliding_disc(frames=FrameModel(gain=50))
+    camera = replace(dark_disc, scene=lambda t_us: 900 - 5 * luma(dark_disc.scene(t_us)).clip(max=150))
+    segment, truths = withhold(camera)
+    stream = Stream(camera.sensor, True, keeps_clipping=keeps_clipping)
+    (frame,) = fusion.render(stream, [Request(segment, np.array([truths[9].t_us]))])
+    assert truths[9].image.min() == 255
+    assert ((frame.image < 235).mean() > 0.01) != keeps_clipping
+
+
+def test_slow_motion_draws_only_as_often_as_things_move(fusion, monkeypatch):
+    drawn, at = [], KeyedPlanes.at
+    monkeypatch.setattr(KeyedPlanes, "at", lambda self, t_us: drawn.append(t_us) or at(self, t_us))
+    segment, truths = withhold(camera := in_grey(sliding_disc()))
+    request = Request(segment, truths[9].t_us + 1000 * np.arange(100))
+    frames = np.float32([frame.image for frame in fusion.render(Stream(camera.sensor, True), [request])])
+    steps = np.abs(np.diff(frames, axis=0)).mean((1, 2, 3))
+    assert 6 <= len(set(drawn)) < 34
+    assert steps.max() < np.abs(frames[-1] - frames[0]).mean() / 8
+
+
+def test_frames_of_plain_video_are_faded_into_one_another_and_teach_nothing(fusion):
+    first, last = (
+        Keyframe(t_us, 0, np.full((32, 32, 3), level, np.uint8)) for t_us, level in ((0, 50), (40_000, 150))
+    )
+    request = Request(Segment(TimeRange(0, 40_000), Events.empty(), first, last), np.array([0, 10_000]))
+    frames = list(fusion.render(stream := Stream(Sensor(32, 32), True), [request]))
+    assert [np.unique(frame.image).tolist() for frame in frames] == [[50], [75]]
+    assert not stream.checks and "calibration" not in stream.profile
 
 
 def test_the_result_does_not_depend_on_the_threads():
@@ -153,7 +223,7 @@ def test_distant_patches_get_regions_of_their_own():
 
 def test_names_weights_that_are_missing_damaged_or_swapped(tmp_path):
     options = EngineOptions(weights=str(tmp_path), device="cpu")
-    with pytest.raises(EvreelError, match=r"keyed\.int8\.onnx does not exist"):
+    with pytest.raises(EvreelError, match=r"keyed\.onnx does not exist"):
         load_engine(options)
     (tmp_path / "keyed.int8.onnx").write_text("hello")
     with pytest.raises(EvreelError, match="damaged"):

@@ -6,13 +6,17 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
+from safetensors.torch import load_file  # noqa: E402
+
 from evreel.reconstruct.engine import EngineOptions  # noqa: E402
 from evreel.reconstruct.fusion.networks import BlindNetwork, KeyedNetwork  # noqa: E402
 from evreel.reconstruct.fusion.runtime import SHIPPED_WEIGHTS, Network  # noqa: E402
 from evreel.reconstruct.registry import load_engine  # noqa: E402
 from evreel.train.data.sources import open_takes  # noqa: E402
 from evreel.train.fusion.examples import prepare  # noqa: E402
+from evreel.train.fusion.recipe import KeyedRecipe  # noqa: E402
 from evreel.train.fusion.weights import load_weights  # noqa: E402
+from evreel.train.loop import STATE_FILE, Schedule, train  # noqa: E402
 from support.scenes import psnr, render_withheld, sliding_disc  # noqa: E402
 
 
@@ -33,5 +37,28 @@ def test_the_shipped_onnx_is_the_torch_network(name, architecture, tmp_path):
     load_weights(network := architecture(), SHIPPED_WEIGHTS / name)
     planes = np.load(tmp_path / name / "0.npy")[1, : network.planes]
     expected = network(torch.from_numpy(planes)[None])[0].detach().numpy()
-    exported = Network(SHIPPED_WEIGHTS / name, network.planes, 48, "cpu", in_8_bits=name == "keyed")
+    exported = Network(SHIPPED_WEIGHTS / name, [network.planes], 48, "cpu")
     assert psnr(exported(list(planes)), expected) > 36
+
+
+def test_a_training_that_the_first_release_began_goes_on(tmp_path):
+    released = load_file(Path(__file__).parents[1] / "reconstruct/weights-0.1/keyed.safetensors")
+    state = {"format": 1, "step": 7, "schedule": {}, "optimizer": {"state": {}, "param_groups": []}}
+    (tmp_path / "keyed").mkdir()
+    torch.save(
+        state | {"parameters": {f"network.{k}": v.float() for k, v in released.items()}},
+        tmp_path / "keyed" / STATE_FILE,
+    )
+    (tmp_path / "examples/blind").mkdir(parents=True)
+    np.save(tmp_path / "examples/blind/0.npy", np.zeros((4, 9, 128, 144), np.uint8))
+    prepare(open_takes([Path("sim")]), tmp_path / "examples", takes=2, longest_gap=8, seed=5)
+
+    class Unsaved(KeyedRecipe):
+        def save(self, folder):
+            """Exporting is slow, and another test does it."""
+
+    recipe = train(lambda: Unsaved(tmp_path, 2, None, 0), Schedule(8, 1, 1e-5), tmp_path / "keyed")
+    assert [json.loads(line)["step"] for line in (tmp_path / "keyed/log.jsonl").read_text().splitlines()] == [
+        8
+    ]
+    assert torch.allclose(recipe.network.unet.head.weight, released["unet.head.weight"].float(), atol=1e-3)

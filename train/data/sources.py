@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -45,7 +45,7 @@ class Mixture:
 def open_takes(
     paths: Sequence[Path],
     short_side: int = 400,
-    grey_share: float = 0.0,
+    simulated: Callable[[Sequence[Reel]], TakeSource] = SimulatedTakes,
     split: Literal["train", "test"] = "train",
     whole: bool = False,
 ) -> TakeSource:
@@ -82,7 +82,7 @@ def open_takes(
     reels += map(Reel.of_pictures, pictures.values())
     weighted = [(recording, 1) for recording in recordings]
     if reels or generated:
-        weighted.insert(0, (SimulatedTakes(reels, grey_share), len(reels) or 1))
+        weighted.insert(0, (simulated(reels), len(reels) or 1))
     if sequences:
         weighted.append((DatasetTakes(sequences, short_side, whole), len(sequences)))
     return Mixture([source for source, _ in weighted], [weight for _, weight in weighted])

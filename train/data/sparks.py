@@ -38,4 +38,4 @@ def with_sparks(take: Take, rng: np.random.Generator) -> Take:
         replace(frame, image=quantise((0.6 * frame.image.T + light.T).T))
         for frame, light in zip(take.frames, glow, strict=True)
     )
-    return Take(take.sensor, events[events.t.argsort(kind="stable")], tuple(frames))
+    return replace(take, events=events[events.t.argsort(kind="stable")], frames=tuple(frames))

@@ -71,7 +71,9 @@ def _render(engine: Engine, recording: Recording, trial: Trial, rehearsal: Rehea
     if trial.keyframes == "first":
         # Before the first keyframe there is nothing to make, and an engine may need one to warm up on.
         pieces = (replace(s, last=None) if s.period.start_us >= times[0] else s for s in pieces)
-    exposure_us = (
-        rehearsal.exposure_us if isinstance(engine, BridgeEngine) else None
-    )  # the others have no say
-    return engine.render(Stream(recording.sensor, recording.has_frames, exposure_us), at_times(pieces, times))
+    # Frames are scored against the camera's, so they get its exposure and clipping, if the engine has a say.
+    exposure_us = rehearsal.exposure_us if isinstance(engine, BridgeEngine) else None
+    return engine.render(
+        Stream(recording.sensor, recording.has_frames, exposure_us, keeps_clipping=True),
+        at_times(pieces, times),
+    )

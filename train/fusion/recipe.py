@@ -12,16 +12,18 @@ from torch.nn import functional
 
 from evreel.core.colour import quantise
 from evreel.reconstruct.bridge.calibration import DARK_LEVEL
+from evreel.reconstruct.fusion.blind import BLIND_GREY, BLIND_PLANES, blind_planes
 from evreel.reconstruct.fusion.networks import BlindNetwork, KeyedNetwork
-from evreel.reconstruct.fusion.planes import BLIND_GREY, BLIND_MEMORIES_S, blind_planes
+from evreel.reconstruct.fusion.planes import HINTS, KEYED_PLANES
 from evreel.train.fusion.examples import Examples
-from evreel.train.fusion.weights import load_weights, save_weights
+from evreel.train.fusion.weights import load_weights, save_weights, upgraded
 from evreel.train.loop import Recipe, Sample
 from evreel.train.lpips import Lpips
 from evreel.train.muon import Muon
 
 _VALIDATION_SHARE = 0.03
 _QUIET_SHARE = 0.02
+_COVER = KEYED_PLANES - HINTS + 1
 
 
 class FusionRecipe(Recipe):
@@ -33,14 +35,10 @@ class FusionRecipe(Recipe):
     name: str
     architecture: type[KeyedNetwork | BlindNetwork]
     crop: int
-    doubts = False
-    """Whether the part of the network that doubts is trained, or all the rest."""
 
     def __init__(self, out: Path, takes: int, start: Path | None, perceptual_weight: float) -> None:
         super().__init__()
         self.network = self.architecture().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for name, parameter in self.network.named_parameters():
-            parameter.requires_grad_(name.startswith("doubt.") == self.doubts)
         if start:
             load_weights(self.network, start / self.name)
         self.lpips, self._perceptual_weight = Lpips() if perceptual_weight else None, perceptual_weight
@@ -84,6 +82,10 @@ class FusionRecipe(Recipe):
         kernels = [p for p in trained if p.shape[2:] == (3, 3)]
         return Muon(kernels, [p for p in trained if p.shape[2:] != (3, 3)], learning_rate)
 
+    def upgraded(self, parameters: dict[str, Tensor]) -> dict[str, Tensor]:
+        own = {name.removeprefix("network."): each for name, each in parameters.items()}
+        return {f"network.{name}": each for name, each in upgraded(self.network, own).items()}
+
     def save(self, folder: Path) -> None:
         """Both networks' files go side by side, above the folders of the stages."""
         save_weights(self.network, self._out / self.name, map(self._examples, range(min(self._takes, 60))))
@@ -91,7 +93,7 @@ class FusionRecipe(Recipe):
     def _predict(self, examples: Tensor) -> tuple[Tensor, Tensor]:
         planes = self.network.planes
         truth = examples[:, planes:].float()
-        return self.network(examples[:, :planes])[:, : truth.shape[1]], truth
+        return self.network(examples[:, :planes]), truth
 
     def _examples(self, take: int) -> Examples:
         return np.asarray(np.load(self._out / "examples" / self.name / f"{take}.npy", mmap_mode="r"))
@@ -106,30 +108,17 @@ class KeyedRecipe(FusionRecipe):
     name, architecture, crop = "keyed", KeyedNetwork, 80
 
     def interest(self, crop: Examples) -> float:
-        """The calm bridge's error, up to a point: the very worst crops are hopeless."""
-        return min(float(cv2.absdiff(crop[0], crop[-3]).mean()), 3.0)
+        """The calm bridge's error and things' cover, up to a point: the very worst crops are hopeless."""
+        return min(float(cv2.absdiff(crop[0], crop[-3]).mean()), 3.0) + min(crop[_COVER].mean() / 10, 1.0)
 
     def losses(self, picture: Tensor, truth: Tensor) -> dict[str, Tensor]:
         """Each crop's error counts in decibels, so that dim and quiet scenes weigh as much as busy ones."""
         error = _squared_error(picture, truth)
-        return {"error": (error / 16 + 1).log().mean(), "structure": 3 * _dissimilarity(picture, truth, 30)}
-
-
-class DoubtRecipe(KeyedRecipe):
-    """Teaches the finished keyed network what error to expect, and leaves its pictures as they are."""
-
-    doubts = True
-
-    def interest(self, crop: Examples) -> float:
-        return 0.0
-
-    def forward(self, batch: Mapping[str, Tensor], progress: float) -> dict[str, Tensor]:
-        """The loss is least when the doubt's square is the mean error, so that a frame's doubts add up."""
-        planes, truth = batch["example"].split_with_sizes([self.network.planes, 3], 1)
-        picture, doubt = self.network(planes).split([3, 1], 1)
-        error = _rgb(picture.detach() - truth).square().mean(1, keepdim=True)
-        ratio = (functional.avg_pool2d(error, 4) + 0.5) / (functional.avg_pool2d(doubt.square(), 4) + 0.5)
-        return {"doubt": (ratio - ratio.log()).mean()}
+        return {
+            "error": (error / 16 + 1).log().mean(),
+            "structure": 3 * _dissimilarity(picture, truth, 30),
+            "doubt": 0.05 * _surprise(picture[:, 3:], _rgb(picture[:, :3].detach() - truth)),
+        }
 
 
 class BlindRecipe(FusionRecipe):
@@ -139,7 +128,7 @@ class BlindRecipe(FusionRecipe):
         """Now and then no events and a flat picture, since simulated cameras always have some noise."""
         if rng.random() > _QUIET_SHARE:
             return super().sample(rng)
-        quiet = blind_planes(np.zeros((len(BLIND_MEMORIES_S), 2, self.crop, self.crop), np.float32))
+        quiet = blind_planes(np.zeros((BLIND_PLANES // 2, 2, self.crop, self.crop), np.float32))
         return {"example": np.stack([*quiet, quiet[0]])}
 
     def interest(self, crop: Examples) -> float:
@@ -167,12 +156,20 @@ def _rgb(picture: Tensor) -> Tensor:
 
 
 def _signed_rgb(picture: Tensor) -> Tensor:
-    return _rgb(picture - 128) / 128
+    return _rgb(picture[:, :3] - 128) / 128
 
 
 def _squared_error(picture: Tensor, truth: Tensor) -> Tensor:
     """The mean for each picture, in RGB."""
-    return _rgb(picture - truth).square().mean((1, 2, 3))
+    return _rgb(picture[:, :3] - truth).square().mean((1, 2, 3))
+
+
+def _surprise(doubt: Tensor, miss: Tensor) -> Tensor:
+    """This is least when the doubt's square is the mean squared miss, so that a frame's doubts add up."""
+    error, expected = (
+        functional.avg_pool2d(x.square().mean(1, keepdim=True), 4) + 0.5 for x in (miss, doubt)
+    )
+    return (error / expected - (error / expected).log()).mean()
 
 
 def _dissimilarity(picture: Tensor, truth: Tensor, floor: float) -> Tensor:

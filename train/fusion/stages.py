@@ -1,4 +1,4 @@
-"""The whole of `evreel train fusion`: prepare examples, train and polish each network, and teach it doubt."""
+"""The whole of `evreel train fusion`: prepare examples, and train and polish each network."""
 
 import logging
 from collections.abc import Sequence
@@ -11,12 +11,11 @@ from accelerate import PartialState
 from evreel.reconstruct.fusion.runtime import SHIPPED_WEIGHTS
 from evreel.train.data.sources import open_takes
 from evreel.train.fusion.examples import prepare
-from evreel.train.fusion.recipe import BlindRecipe, DoubtRecipe, FusionRecipe, KeyedRecipe
+from evreel.train.fusion.recipe import BlindRecipe, FusionRecipe, KeyedRecipe
+from evreel.train.fusion.takes import UnkindTakes
 from evreel.train.loop import Schedule, train
 
 log = logging.getLogger(__name__)
-
-_GREY_SHARE = 0.35
 
 
 @dataclass(frozen=True)
@@ -37,10 +36,9 @@ class Stage:
 
 STAGES = (
     Stage("keyed", KeyedRecipe),
-    Stage("blind", BlindRecipe, step_share=0.4),
-    Stage("keyed-polish", KeyedRecipe, step_share=0.3, rate_share=0.3, perceptual_weight=6),
-    Stage("blind-polish", BlindRecipe, step_share=0.1, rate_share=0.4, perceptual_weight=4),
-    Stage("doubt", DoubtRecipe, step_share=0.075),
+    Stage("keyed-polish", KeyedRecipe, step_share=0.2, rate_share=0.35, perceptual_weight=6),
+    Stage("blind", BlindRecipe, step_share=0.2, rate_share=0.6),
+    Stage("blind-polish", BlindRecipe, step_share=0.06, rate_share=0.4, perceptual_weight=4),
 )
 
 
@@ -54,9 +52,9 @@ class Preset:
 
 
 PRESETS = {
-    "full": Preset(Schedule(40_000, 10, 3e-3, save_every=4_000, log_every=200), takes=1_600),
+    "full": Preset(Schedule(40_000, 10, 3e-3, save_every=4_000, log_every=200), takes=1_300),
     "tune": Preset(Schedule(4_000, 10, 5e-4), takes=400, longest_gap=32, start=SHIPPED_WEIGHTS),
-    "tiny": Preset(Schedule(200, 4, 3e-3), takes=12, longest_gap=8, stages=(*STAGES[:2], STAGES[-1])),
+    "tiny": Preset(Schedule(200, 4, 3e-3), takes=12, longest_gap=8, stages=STAGES[::2]),
 }
 
 
@@ -65,7 +63,7 @@ def train_fusion(
 ) -> None:
     """Whatever `out` already holds of the examples and the stages is not done again."""
     if (processes := PartialState()).is_main_process:
-        source = open_takes(data, grey_share=_GREY_SHARE)
+        source = open_takes(data, simulated=UnkindTakes)
         prepare(source, out / "examples", preset.takes, preset.longest_gap, schedule.seed)
     processes.wait_for_everyone()
     trained = set()

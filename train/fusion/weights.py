@@ -1,4 +1,4 @@
-"""A network's files: safetensors to train it further, ONNX to run it, and 8-bit ONNX of the keyed one."""
+"""A network's files: safetensors to train it further, and ONNX in 32 bits and in 8 to run it."""
 
 import logging
 import warnings
@@ -9,19 +9,28 @@ import numpy as np
 import onnx
 import torch
 from safetensors.torch import load_file, save
+from torch import Tensor
+from torch.nn import functional
 
 from evreel.core.errors import EvreelError
 from evreel.core.replace import replacing
 from evreel.reconstruct.fusion.networks import BlindNetwork, KeyedNetwork
 from evreel.train.fusion.examples import Examples
 
+_ENTRY, _HEAD = "unet.down.0.0.weight", "unet.head.weight"
+
 
 def load_weights(network: KeyedNetwork | BlindNetwork, stem: Path) -> None:
     if not (path := stem.with_suffix(".safetensors")).is_file():
         raise EvreelError(f"{path} does not exist. Give --weights the --out folder of `evreel train fusion`.")
-    # Weights from evreel 0.1 have no part that doubts.
-    untrained = {key: value for key, value in network.state_dict().items() if key.startswith("doubt.")}
-    network.load_state_dict(untrained | load_file(path))
+    network.load_state_dict(upgraded(network, load_file(path)))
+
+
+def upgraded(network: KeyedNetwork | BlindNetwork, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Fit weights from evreel 0.1 to the network. They do not doubt, and ignore the newer planes at first."""
+    doubt = {key: value for key, value in network.state_dict().items() if key.startswith("doubt.")}
+    lacking = network.planes - tensors[_ENTRY].shape[1]
+    return doubt | tensors | {_ENTRY: functional.pad(tensors[_ENTRY], (0, 0, 0, 0, 0, lacking))}
 
 
 def save_weights(network: KeyedNetwork | BlindNetwork, stem: Path, typical: Iterable[Examples]) -> None:
@@ -34,10 +43,8 @@ def save_weights(network: KeyedNetwork | BlindNetwork, stem: Path, typical: Iter
     copy.load_state_dict(tensors)
     with replacing(stem.with_suffix(".onnx")) as path:
         _export(copy, path)
-    if isinstance(network, KeyedNetwork):
-        inputs = (example[:1, : network.planes] for example in typical)
-        with replacing(stem.with_suffix(".int8.onnx")) as path:
-            _quantise(stem.with_suffix(".onnx"), path, inputs)
+    with replacing(stem.with_suffix(".int8.onnx")) as path:
+        _quantise(stem.with_suffix(".onnx"), path, (example[:1, : network.planes] for example in typical))
 
 
 def _export(network: KeyedNetwork | BlindNetwork, path: Path) -> None:
@@ -66,7 +73,9 @@ def _quantise(source: Path, path: Path, inputs: Iterable[Examples]) -> None:
             return next(self.feeds, None)
 
     nodes = onnx.load(source).graph.node
-    first, *_, head, _, _ = (index for index, node in enumerate(nodes) if node.op_type == "Conv")
+    first = next(index for index, node in enumerate(nodes) if node.op_type == "Conv")
+    head = next(index for index, node in enumerate(nodes) if _HEAD in node.input)
+    levels = nodes[first].input[0]
     logging.disable(logging.WARNING)  # its advice, on the root logger, is for models from other exporters
     try:
         quantization.quantize_static(
@@ -76,7 +85,16 @@ def _quantise(source: Path, path: Path, inputs: Iterable[Examples]) -> None:
             nodes_to_quantize=[node.name for node in nodes[first:head]],
             activation_type=quantization.QuantType.QUInt8,
             per_channel=True,
+            extra_options={
+                "TensorQuantOverrides": {levels: [{"rmin": np.float32(0), "rmax": np.float32(255)}]}
+            },
             reduce_range=True,  # or sums overflow on processors without VNNI
         )
     finally:
         logging.disable(logging.NOTSET)
+    # The planes are bytes already, so they need not be turned into floats and back.
+    model = onnx.load(path)
+    rounding = next(node for node in model.graph.node if levels in node.input)
+    rounding.CopyFrom(onnx.helper.make_node("Identity", ["planes"], rounding.output))
+    model.graph.node.remove(next(node for node in model.graph.node if levels in node.output))
+    onnx.save(model, path)

@@ -1,0 +1,78 @@
+"""Squares of 8 × 8 pixels, and the regions of them that are worked on."""
+
+from dataclasses import dataclass
+from typing import Any, cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from evreel.core.colour import Picture
+from evreel.core.events import Area, Events
+from evreel.reconstruct.filters import grown, resize
+
+Tiles = NDArray[np.bool_]
+
+TILE = 8
+_REGION_COST = 50
+"""The fixed cost of working on one more region, in tiles."""
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A rectangle whose corner is at a tile's, and those of its tiles that count."""
+
+    area: Area
+    tiles: Tiles
+
+    def cover(self, fringe: int = 1) -> Picture:
+        """For each pixel: 1 inside those tiles, falling to 0 across the outermost `fringe` of them."""
+        tiles = cv2.blur(self.tiles.astype(np.float32), (2 * fringe - 1,) * 2)
+        return (2 * to_pixels(cast(Picture, tiles), self.area) - 1).clip(0, 1)
+
+    def part_of(self, tiles: Tiles) -> Tiles:
+        """Those of the whole picture's `tiles` that are this region's."""
+        top, left = (side.start // TILE for side in self.area)
+        return self.tiles & tiles[top : top + self.tiles.shape[0], left : left + self.tiles.shape[1]]
+
+
+def regions(tiles: Tiles, height: int, width: int) -> list[Region]:
+    """One for each patch of tiles, or one for all if that is less work. No tile is in two."""
+    _, labels, statistics, _ = cv2.connectedComponentsWithStats(tiles.view(np.uint8))
+    patches = [(box, labels == label) for label, box in enumerate(statistics[1:, :4].tolist(), 1)]
+    whole = cv2.boundingRect(tiles.view(np.uint8))
+    if sum(box[2] * box[3] + _REGION_COST for box, _ in patches) > whole[2] * whole[3] + _REGION_COST:
+        patches = [(whole, tiles)]
+    return [
+        Region(
+            (slice(y * TILE, min((y + h) * TILE, height)), slice(x * TILE, min((x + w) * TILE, width))),
+            mask[y : y + h, x : x + w],
+        )
+        for (x, y, w, h), mask in patches
+    ]
+
+
+def tile_counts(events: Events, hot: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Return how many events each tile has, without those of the `hot` pixels."""
+    rows, columns = (-(-side // TILE) for side in hot.shape)
+    tile = (events.y // TILE).astype(np.intp) * columns + events.x // TILE
+    return np.bincount(tile[~hot[events.y, events.x]], minlength=rows * columns).reshape(rows, columns)
+
+
+def touched(mask: NDArray[Any]) -> Tiles:
+    return np.asarray(tiled(mask).max(1).max(2) > 0)
+
+
+def widened(tiles: Tiles, reach: int = 1) -> Tiles:
+    return grown(tiles.view(np.uint8), reach).view(np.bool_)
+
+
+def tiled(picture: NDArray[Any]) -> NDArray[Any]:
+    """Tile rows × TILE × tile columns × TILE."""
+    padded = np.pad(picture, [(0, -side % TILE) for side in picture.shape], mode="edge")
+    return padded.reshape(len(padded) // TILE, TILE, -1, TILE)
+
+
+def to_pixels(tiles: Picture, area: Area) -> Picture:
+    height, width = (side.stop - side.start for side in area)
+    return resize(tiles, tiles.shape[0] * TILE, tiles.shape[1] * TILE)[:height, :width]
