@@ -24,6 +24,10 @@ from evreel.transport.steady import steady_us
 
 _FRAME_WAIT_US = SECOND // 2
 """How long events are held for a frame that was taken among them, and is still on its way."""
+_LONGEST_FRAME_WAIT_US = 4 * SECOND
+_WAIT_MARGIN_US, _WAIT_MEMORY = SECOND // 5, 30
+"""The wait is longer, by this margin, than it took the slowest of so many latest keyframes to come."""
+_MOST_MISSED = 3
 _FIRST_FRAME_WAIT_US = 8 * SECOND
 _MOST_HELD_BYTES = 2**26
 
@@ -214,10 +218,12 @@ class WithLiveFrames(PairedSource):
         super().__init__(events, self._frames.name, rig)
         self.spacing, self._insist, self._burst = spacing, insist, TimeRange(0, 0)
         self._misfit: str | None = None
+        self._missed = 0
 
     @property
     def warnings(self) -> tuple[str, ...]:
-        return tuple(filter(None, (self._frames.problem, self._misfit)))
+        late = f"The frames from {self._name} come too late to be used." * (self._missed >= _MOST_MISSED)
+        return tuple(filter(None, (self._frames.problem or late, self._misfit)))
 
     def ask_for_keyframe(self) -> None:
         self._frames.ask_for_keyframe()
@@ -249,6 +255,7 @@ class WithLiveFrames(PairedSource):
         """Yield each batch once its frames must be in `arrived`, timed by the events' clock."""
         held: deque[tuple[Batch, int, int]] = deque()
         delay_us = self._rig.delay_us if self._rig else 0
+        waits_us = deque([0], _WAIT_MEMORY)
         trigger, played_us, is_opening = None, 0, True
 
         def oldest() -> Batch:
@@ -258,9 +265,9 @@ class WithLiveFrames(PairedSource):
         try:
             for batch in self._event_batches(stop):
                 held.append((batch, self.stalled_us, played_us := played_us + batch.period.duration_us))
-                arrived += (
-                    replace(each, t_us=each.t_us + (self.lead_us or 0)) for each in self._frames.take()
-                )
+                for each in self._frames.take():
+                    arrived.append(replace(each, t_us=each.t_us + (self.lead_us or 0)))
+                    waits_us.append(batch.period.end_us - arrived[-1].t_us + _WAIT_MARGIN_US)
                 self._frames.spacing_us = LONGEST_US if isinstance(self.spacing, Auto) else self.spacing
                 if isinstance(self.spacing, Auto):
                     trigger = trigger or KeyframeTrigger(self.sensor, self.spacing)
@@ -269,7 +276,8 @@ class WithLiveFrames(PairedSource):
                         self.ask_for_keyframe()
                 # Waiting for the first frame spares a run of a second or two that has none.
                 is_opening &= not (arrived or self._frames.problem) and played_us < _FIRST_FRAME_WAIT_US
-                wait_us = _FIRST_FRAME_WAIT_US if is_opening else _FRAME_WAIT_US + max(-delay_us, 0)
+                wait_us = min(max(_FRAME_WAIT_US, *waits_us), _LONGEST_FRAME_WAIT_US) + max(-delay_us, 0)
+                wait_us = _FIRST_FRAME_WAIT_US if is_opening else wait_us
                 while held and (
                     played_us - held[0][2] >= wait_us
                     or sum(each[0].size_bytes for each in held) > _MOST_HELD_BYTES
@@ -298,5 +306,6 @@ class WithLiveFrames(PairedSource):
             if (t_us := arrived[0].t_us + camera.delayed_us) >= batch.period.end_us:
                 break
             frame = replace(arrived.popleft(), t_us=t_us)
+            self._missed = self._missed + 1 if t_us < batch.period.start_us else 0
             due += [frame] * (t_us >= (due[-1].t_us + 1 if due else batch.period.start_us))
         return replace(batch, keyframes=tuple(due))

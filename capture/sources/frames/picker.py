@@ -19,6 +19,8 @@ _LEEWAY = 0.25
 """A keyframe may come this share of the spacing early or late, if it is then one that needs no decoding."""
 _MOST_WAITING = 600
 _CLOCK_MEMORY_US = 20 * SECOND
+_LEAST_STEP_BACK_US = SECOND
+"""Stamps that go back further are of a clock that was set, and not of frames that are sent out of order."""
 
 
 class FrameClock:
@@ -29,9 +31,12 @@ class FrameClock:
 
     def __init__(self) -> None:
         self._lags: deque[tuple[int, int]] = deque()
+        self._stamp_us = 0
 
     def note(self, stamp_us: int, arrived_us: int) -> None:
-        lag_us = arrived_us - stamp_us
+        if stamp_us < self._stamp_us - _LEAST_STEP_BACK_US:
+            self._lags.clear()
+        self._stamp_us, lag_us = stamp_us, arrived_us - stamp_us
         while self._lags and self._lags[-1][1] >= lag_us:
             self._lags.pop()
         self._lags.append((arrived_us, lag_us))

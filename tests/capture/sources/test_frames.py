@@ -11,12 +11,13 @@ import pytest
 
 from evreel.capture.previewer import Previewer
 from evreel.capture.sources.frames.address import shown
+from evreel.capture.sources.frames.live import LiveFrames
 from evreel.capture.sources.frames.opening import with_frames
 from evreel.capture.sources.frames.picker import FrameClock, Picker
 from evreel.capture.sources.source import Pacer, Source
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch
+from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.server.ingest.listener import Caller
 from evreel.server.ingest.live import Live
@@ -88,6 +89,35 @@ def test_frames_that_were_held_up_are_timed_like_the_rest_and_drift_is_followed(
         lag_us = 5 * SECOND + stamp_us // 20_000
         clock.note(stamp_us, stamp_us + lag_us + int(rng.exponential(40_000)))
         assert stamp_us < 20 * SECOND or abs(clock.lag_us - lag_us) < 2_500
+
+
+def test_a_cameras_clock_may_be_set_back():
+    clock = FrameClock()
+    clock.note(100 * SECOND, 500 * SECOND)
+    clock.note(90 * SECOND, 501 * SECOND)
+    assert clock.lag_us == 411 * SECOND
+
+
+@pytest.mark.parametrize(("late_s", "kept"), [(0.2, 30), (2, 28), (6, 1)])
+def test_events_wait_longer_for_frames_that_come_late_or_else_status_says_so(monkeypatch, late_s, kept):
+    """Thirty frames are taken a second apart, and all but the first are `late_s` on their way."""
+    arrivals = {10 * number + round(10 * late_s) * bool(number): number * SECOND for number in range(30)}
+    come = []
+
+    class Camera(StillCamera):
+        def _batches(self, stop):
+            for step in range(400):
+                come.extend([arrivals[step]] if step in arrivals else [])
+                yield Batch(TimeRange(step * 100_000, (step + 1) * 100_000), Events.empty())
+
+    monkeypatch.setattr(LiveFrames, "read_until", lambda *_: None)
+    monkeypatch.setattr(
+        LiveFrames, "take", lambda _: [Keyframe(come.pop(), 0, numbered(1)[0])] if come else []
+    )
+    source = with_frames(Camera(None), "/dev/null", None, None)
+    times = [each.t_us for batch in source for each in batch.keyframes]
+    assert len(times) == kept
+    assert source.warnings == ("The frames from /dev/null come too late to be used.",) * (kept == 1)
 
 
 @pytest.mark.parametrize(
