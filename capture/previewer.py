@@ -89,7 +89,7 @@ class Previewer:
         packed = (
             None if shown.t_us == known_keyframe_us else pack_keyframe(as_jpeg(shown, _JPEG_QUALITY), False)
         )
-        return Preview(t_us, sensor, counts, shown.t_us, packed, frame and size_of(shown.image))
+        return Preview(t_us, sensor, counts, shown.t_us, packed, size_of(shown.image) if frame else None)
 
 
 def _reduced(frame: Keyframe) -> Keyframe:

@@ -11,9 +11,9 @@ from typing import Literal
 import numpy as np
 import PIL.Image
 
+from evreel.core.errors import NoFootageError
 from evreel.core.recording import Image
 from evreel.core.time import SECOND
-from evreel.footage.listing import NoFootageError
 from evreel.reconstruct.forward import Forward
 from evreel.server.ingest.listener import Caller
 from evreel.transport.chunk import PackedKeyframe
