@@ -52,8 +52,8 @@ def peer_fps(path: Path) -> float:
 
 def scenes() -> None:
     paths = {scene: scene_file(recordings(), scene, 20) for scene in inputs.SCENES}
-    rows = [measured(f"20 s, {scene}, {DAVIS}", path) for scene, path in paths.items()]
     peer = peer_fps(paths["busy"])
+    rows = [measured(f"20 s, {scene}, {DAVIS}", path) for scene, path in paths.items()]
     rows = [[*row, f"{peer:.1f}", f"{float(row[2]) / peer:.1f}"] for row in rows]
     print_table([*HEADINGS, "PIE-Net's frames a second", "Times faster (goal 7, busy)"], rows)
 

@@ -142,4 +142,5 @@ def _as_yuv(picture: Picture) -> av.VideoFrame:
     halved = cv2.resize(image, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     y = cv2.extractChannel(cv2.transform(image, _TO_YUV), 0)
     _, u, v = cv2.split(cv2.transform(halved, _TO_YUV))
-    return av.VideoFrame.from_numpy_buffer(np.concatenate([y, u, v], None).reshape(-1, y.shape[1]), "yuv420p")
+    planes = np.concatenate([y, u, v], None, dtype=np.uint8)
+    return av.VideoFrame.from_numpy_buffer(planes.reshape(-1, y.shape[1]), "yuv420p")

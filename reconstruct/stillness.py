@@ -96,8 +96,8 @@ def _pixels_fired(events: Events, sensor: Sensor, period: TimeRange) -> NDArray[
     """Count each cell's pixels that fired each of `_REPEATS` times, and then those in each slice of time."""
     height, width = (4 * ceil(side / (4 * _CELL)) for side in sensor.shape)
     cells = (events.y // _CELL).astype(np.int64) * width + events.x // _CELL
-    pixels = cells * _CELL**2 + events.y % _CELL * _CELL + events.x % _CELL
-    keys = np.sort(pixels * _SLICES + (events.t - period.start_us) * _SLICES // period.duration_us)
+    places = cells * _CELL**2 + events.y % _CELL * _CELL + events.x % _CELL
+    keys = np.sort(places * _SLICES + (events.t - period.start_us) * _SLICES // period.duration_us)
     counts = np.zeros((len(_REPEATS) + _SLICES, height * width), np.uint8)
     pixels, repeats = _runs(keys // _SLICES)
     for each, least in zip(counts, _REPEATS, strict=False):
