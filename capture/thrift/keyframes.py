@@ -21,7 +21,7 @@ CHANGES_US = 63 * SECOND
 _TINY_CHANGES_US = 255 * SECOND
 """The same, while the changes have cost less than a whole keyframe."""
 
-_CHAIN_PIXELS, _SHORTEST_CHAIN = 2**27, 256
+_CHAIN_PIXELS, _SHORTEST_CHAIN = 200_000_000, 256
 """To show a keyframe, the server decodes all since the last whole one."""
 
 _SETTLE_US = 10 * SECOND
