@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,6 +41,8 @@ _CROWDED_HZ = 1, 3
 """For each pixel. Beyond each, cells grow by a pixel. What moves slowly keeps its detail twice as long."""
 
 _TRACES_ACROSS, _TRACE_POOLS = 40, (8, 16)
+_MANY_TRACES, _TRACE_REACH = 100, 5
+"""In cells."""
 _TRACE_SHARES = 0.125, 0.25
 """The share of a cell's pixels that leaves a trace, where little moves and elsewhere."""
 
@@ -145,7 +148,8 @@ def traces_of(batch: Batch, sensor: Sensor) -> tuple[Levels, Grid]:
     # A level comes back as two events a pixel, which look like motion that goes on.
     grid, pixels = Grid(TRACE_STEP_US, pool, 2 * pool**2), Grid(TRACE_STEP_US, 1, 1)
     levels = np.zeros(grid.shape(sensor, batch.period), np.int8)
-    least = _TRACE_SHARES[len(events) * SECOND >= _FAINT_HZ * batch.period.duration_us] * pool**2
+    is_faint = len(events) * SECOND < _FAINT_HZ * batch.period.duration_us
+    least = _TRACE_SHARES[not is_faint] * pool**2
     nets = pixels.counts(events, sensor, batch.period)
     totals = pixels.counts(replace(events, p=np.ones_like(events.p)), sensor, batch.period)
     for plane, net, total in zip(levels, nets, totals, strict=True):
@@ -153,6 +157,12 @@ def traces_of(batch: Batch, sensor: Sensor) -> tuple[Levels, Grid]:
         y, x = np.divmod(voters := np.flatnonzero(net * net > total // 2), sensor.width)
         votes = np.bincount(y // pool * plane.shape[1] + x // pool, np.sign(net[voters]), plane.size)
         plane.flat = np.sign(votes) * (np.abs(votes) >= least)
+    for before, plane in zip(levels[::2], levels[1::2], strict=False):
+        # Where much goes on, it need not be told at every step.
+        if np.count_nonzero(near := before != 0) > _MANY_TRACES:
+            for _ in range(_TRACE_REACH):
+                near = reduce(np.bitwise_or, _neighbours(near), near)
+            plane[near] = 0
     return levels, grid
 
 
@@ -211,7 +221,7 @@ def denoise(batch: Batch, sensor: Sensor) -> Events:
     return events[np.flatnonzero(supported.ravel()[addresses] & bits)]
 
 
-def _neighbours(image: NDArray[np.integer]) -> list[NDArray[np.integer]]:
+def _neighbours(image: NDArray[Any]) -> list[NDArray[Any]]:
     """Return eight views, each of which has one of a pixel's neighbours in its place."""
     padded, (height, width) = np.pad(image, 1), image.shape
     return [padded[y : y + height, x : x + width] for y, x in np.ndindex(3, 3) if (y, x) != (1, 1)]

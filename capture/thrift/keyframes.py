@@ -25,7 +25,7 @@ _CHAIN_PIXELS, _SHORTEST_CHAIN = 200_000_000, 256
 """To show a keyframe, the server decodes all since the last whole one."""
 
 _SETTLE_US = 10 * SECOND
-"""A new quality takes a whole keyframe, so it waits this long after the last."""
+"""A new quality takes a whole keyframe, so it waits this long after the last, unless a fall soon repays it."""
 _BLOCK = 4
 _MOST_LEVELS, _SCALE = 31, 4
 """A pixel counts for no more than this change, so that one that blinks does not change its block."""
@@ -54,6 +54,7 @@ class _Chain:
         longest = max(_CHAIN_PIXELS // size_of(self.held.image).pixels, _SHORTEST_CHAIN)
         is_spent = (
             (abs(quality - self._quality) > 1 and age_us >= _SETTLE_US)
+            or (quality < self._quality and self._spare_bytes < 0)
             or self._changes_us >= (_TINY_CHANGES_US if self._spare_bytes > 0 else CHANGES_US)
             or self._length >= min(longest, MAX_CHAIN - MAX_KEYFRAMES)
         )
