@@ -156,7 +156,7 @@ def traces_of(batch: Batch, sensor: Sensor) -> tuple[Levels, Grid]:
         # A pixel has one vote, however hot it is, and none if it only swung to and fro.
         y, x = np.divmod(voters := np.flatnonzero(net * net > total // 2), sensor.width)
         votes = np.bincount(y // pool * plane.shape[1] + x // pool, np.sign(net[voters]), plane.size)
-        plane.flat = np.sign(votes) * (np.abs(votes) >= least)
+        plane[:] = (np.sign(votes) * (np.abs(votes) >= least)).reshape(plane.shape)
     for before, plane in zip(levels[::2], levels[1::2], strict=False):
         # Where much goes on, it need not be told at every step.
         if np.count_nonzero(near := before != 0) > _MANY_TRACES:

@@ -7,6 +7,7 @@ That takes fewer bytes than events do. Otherwise coarse counts fill the time bet
 from collections import deque
 from dataclasses import replace
 
+from evreel.capture.thrift.encoders import SMALLEST_SIDE, Av1Encoder, HevcEncoder
 from evreel.capture.thrift.keyframes import KeyframeEncoder
 from evreel.capture.thrift.pacing import Onsets
 from evreel.core.coarse import STEP_US, Coarsener, traces_of
@@ -15,7 +16,6 @@ from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND
 from evreel.transport.chunk import MAX_HOLD_US, Chunk, Run, Thrift
 from evreel.transport.levels import event_count, pack_levels
-from evreel.transport.video import SMALLEST_SIDE, Av1Encoder, HevcEncoder
 
 QUALITIES = range(1, 10)
 DEFAULT_QUALITY = 5

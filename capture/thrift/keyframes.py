@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 import PIL.Image
 
+from evreel.capture.thrift.encoders import SMALLEST_SIDE, HevcEncoder, VideoEncoder, hevc_qp
 from evreel.core.recording import Image, Keyframe, size_of
 from evreel.core.time import SECOND
 from evreel.transport.chunk import MAX_CHAIN, MAX_KEYFRAMES, PackedKeyframe
 from evreel.transport.keyframes import pack_keyframe
-from evreel.transport.video import SMALLEST_SIDE, HevcEncoder, VideoEncoder, hevc_qp
 
 WHOLE_EVERY_US = 540 * SECOND
 """At the longest. A server can then start each of its logs with a whole keyframe."""
@@ -25,7 +25,7 @@ _CHAIN_PIXELS, _SHORTEST_CHAIN = 200_000_000, 256
 """To show a keyframe, the server decodes all since the last whole one."""
 
 _SETTLE_US = 10 * SECOND
-"""A new quality takes a whole keyframe, so it waits this long after the last, unless a fall soon repays it."""
+"""A new quality takes a whole keyframe, so it waits this long after the last, unless a fall repays it."""
 _BLOCK = 4
 _MOST_LEVELS, _SCALE = 31, 4
 """A pixel counts for no more than this change, so that one that blinks does not change its block."""
@@ -95,7 +95,7 @@ class KeyframeEncoder:
 
     def has_changed(self, image: Image, quality: int) -> bool:
         """Say whether the picture differs from the last that was sent, by more than this quality allows."""
-        before = self._chain and self._chain.held.image
+        before = self._chain.held.image if self._chain else None
         return before is None or image.shape != before.shape or _has_changed(image, before, quality)
 
     def add(self, keyframes: Sequence[Keyframe], quality: int, is_changed: bool) -> None:
