@@ -10,6 +10,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.segment import MARGIN_US
 from evreel.core.time import TimeRange
+from evreel.core.units import quantity
 from evreel.formats.indexed import IndexedReader
 from evreel.train.data.resizing import Resizing
 from evreel.train.data.take import Take
@@ -87,6 +88,6 @@ def _fits(part: Sensor, whole: Sensor) -> bool:
 
 def _too_small(path: Path, count: int, size: Sensor, frames: int, sensor: Sensor) -> EvreelError:
     return EvreelError(
-        f"{path} has {count} frames of {size}, and training needs at least {frames} of {sensor}. "
+        f"{path} has {quantity(count, 'frame')} of {size}, and training needs at least {frames} of {sensor}. "
         "Use a recording made at the camera's full frame rate."
     )

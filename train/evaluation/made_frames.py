@@ -11,7 +11,7 @@ from evreel.core.colour import as_rgb
 from evreel.core.errors import EvreelError
 from evreel.core.recording import size_of
 from evreel.core.time import Times
-from evreel.core.units import format_duration
+from evreel.core.units import format_duration, quantity
 from evreel.formats.inference.units import PER_SECOND, FileClock
 from evreel.formats.pictures import Levels, read_picture
 from evreel.formats.pngs import TIMESTAMPS
@@ -44,7 +44,8 @@ class MadeFrames(Engine):
                 )
         elif len(files) != len(times):
             raise EvreelError(
-                f"{folder} has {len(files)} pictures, and the recording has {len(times)} frames.",
+                f"{folder} has {quantity(len(files), 'picture')}, "
+                f"and the recording has {quantity(len(times), 'frame')}.",
                 f"Make one for each, or list their times in a {TIMESTAMPS} beside them.",
             )
         self._files = dict(zip(times.tolist(), files, strict=True))
@@ -74,7 +75,8 @@ def _nearest(listing: Path, count: int, times: Times) -> tuple[NDArray[np.intp],
     )
     if len(stamps) != count:
         raise EvreelError(
-            f"{listing} has {len(stamps)} times for {count} pictures.", "Give one on each line."
+            f"{listing} has {quantity(len(stamps), 'time')} for {quantity(count, 'picture')}.",
+            "Give one on each line.",
         )
     order, spacing_us = stamps.argsort(kind="stable"), np.median(np.diff(times))
     for unit in PER_SECOND:

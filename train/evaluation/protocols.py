@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Batch, BatchRecording, Recording
+from evreel.core.units import quantity
 from evreel.reconstruct.engine import Engine
 from evreel.train.data.resizing import Resizing
 from evreel.train.evaluation import papers
@@ -141,7 +142,9 @@ class Evaluation:
                 clip = replace(subject, recording=BatchRecording(IE2VIDEO_SIZE, window.copy))
                 yield self._score(clip, Trial("first", lpips_every=1), iter, length, filmed=count == length)
         if count < length:
-            self.notes.append(f"{subject.name} has {count} frames, too few for a clip of {length}.")
+            self.notes.append(
+                f"{subject.name} has {quantity(count, 'frame')}, too few for a clip of {length}."
+            )
 
     def _score(
         self, subject: Subject, trial: Trial, view: View, length: int | None = None, filmed: bool = True

@@ -91,7 +91,7 @@ def fusion(training: Training, weights: Path | None) -> None:
     """Train the default engine.
 
     The data is video, folders of frames, or recordings with frames at the full rate. The full preset
-    reproduces the shipped weights, and tune adapts them to your own camera.
+    trains from scratch, and tune adapts the shipped weights to your own camera.
     """
     from evreel.train.fusion.stages import PRESETS, train_fusion
 
