@@ -18,8 +18,9 @@ def find_hot_pixels(segment: Segment, stream: Stream) -> NDArray[np.bool_]:
     masked while something moves behind it.
     """
     sensor = stream.sensor
-    counts = np.bincount(segment.context.addresses(sensor), minlength=sensor.pixels)
-    counts = counts.reshape(sensor.shape).astype(np.float32)
+    counts = np.zeros(sensor.shape, np.float32)
+    for block in segment.context.blocks():
+        np.add.at(counts.ravel(), segment.context[block].addresses(sensor), np.float32(1))
     around = (cv2.boxFilter(counts, -1, (3, 3), normalize=False) - counts) / 8
     known = np.isin(np.arange(sensor.pixels), stream.profile.get("hot_pixels", [])).reshape(sensor.shape)
     hot: NDArray[np.bool_] = (counts > 6 * around + 8) | (known & (counts > 2 * around + 2))

@@ -1,6 +1,6 @@
 """Integrates events with a memory that fades, which is all there is to go on without a keyframe."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ class LeakyCounts:
     """
 
     def __init__(
-        self, sensor: Sensor, start_us: int, memories_s: Sequence[float], coming: Sequence[Events] = ()
+        self, sensor: Sensor, start_us: int, memories_s: Sequence[float], coming: Iterable[Events] = ()
     ) -> None:
         self._sensor, self._t_us = sensor, start_us
         self._memories_us = np.array(memories_s, np.float32) * SECOND

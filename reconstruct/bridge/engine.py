@@ -2,9 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -75,6 +75,21 @@ def survey(segment: Segment, stream: Stream, hot: NDArray[np.bool_]) -> Survey:
     return Survey(segment, hot, tally, calibration)
 
 
+_Planned = tuple[int, Callable[[], Drawn]]
+"""The call may be made later, and from any thread."""
+
+
+@dataclass
+class _Past:
+    """What a stream's earlier segments leave to the next."""
+
+    keyframes: deque[tuple[Keyframe, int]] = field(default_factory=lambda: deque(maxlen=_MOST_EARLIER))
+    """Each with the end of its segment."""
+    picture: Keyframe | None = None
+    """When the next keyframe is overdue, the last picture stands in for the one before."""
+    counts: LeakyCounts | None = None
+
+
 class BridgeEngine(Engine):
     memories_s: tuple[float, ...] = (0.6,)
     """How long events are remembered when there is no keyframe."""
@@ -87,46 +102,46 @@ class BridgeEngine(Engine):
     def render(self, stream: Stream, requests: Iterable[Request]) -> Iterator[Frame]:
         return (Frame(t_us, *draw()) for t_us, draw in self._plan(stream, requests))
 
-    def _plan(self, stream: Stream, requests: Iterable[Request]) -> Iterator[tuple[int, Callable[[], Drawn]]]:
-        """Each frame's time and a call that draws it. The calls may be made later, and from any thread."""
-        carried: Keyframe | None = None
-        counts: LeakyCounts | None = None
-        before: deque[tuple[Keyframe, int]] = deque(maxlen=_MOST_EARLIER)
-        requests, read_ahead = iter(requests), list[Request]()
-        while request := read_ahead.pop() if read_ahead else next(requests, None):
-            # When the next keyframe is overdue, the last picture stands in for the one before.
-            segment, carried = replace(request.segment, first=request.segment.first or carried), None
-            period, held = segment.period, request.times.clip(segment.period.start_us, segment.period.end_us)
-            earlier = [keyframe for keyframe, end_us in before if end_us > period.start_us - self.warm_up_us]
-            if request.segment.first:
-                before.append((request.segment.first, period.end_us))
-            if segment.last and not len(held) and "calibration" in stream.profile:
-                continue
-            times = zip(request.times.tolist(), held.tolist(), strict=True)
-            hot = find_hot_pixels(segment, stream)
-            if not (keyframe := segment.first or segment.last):
-                if not counts:
-                    read_ahead += islice(requests, 1)
-                    coming = [each.segment.events for each in (request, *read_ahead)]
-                    counts = LeakyCounts(stream.sensor, period.start_us, self.memories_s, coming)
-                for t_us, held_us in times:
-                    yield (
-                        t_us,
-                        partial(
-                            self._draw_blind, segment, hot, held_us, counts.advance(segment.events, held_us)
-                        ),
-                    )
-                counts.advance(segment.events, period.end_us)
-                continue
-            surveyed = replace(survey(segment, stream, hot), earlier=earlier)
-            if segment.last and not len(held):
-                continue
+    def _plan(self, stream: Stream, requests: Iterable[Request]) -> Iterator[_Planned]:
+        """Each frame's time and a call that draws it. No segment is kept while the next is read."""
+        requests, past = iter(requests), _Past()
+        opening = deque(islice(requests, 1))
+        if opening and not (opening[0].segment.first or opening[0].segment.last):
+            opening += islice(requests, 1)
+            coming = (request.segment.events for request in opening)
+            past.counts = LeakyCounts(
+                stream.sensor, opening[0].segment.period.start_us, self.memories_s, coming
+            )
+        while opening:
+            yield from self._plan_segment(stream, past, opening.popleft())
+        yield from chain.from_iterable(map(partial(self._plan_segment, stream, past), requests))
+
+    def _plan_segment(self, stream: Stream, past: _Past, request: Request) -> Iterator[_Planned]:
+        segment, past.picture = replace(request.segment, first=request.segment.first or past.picture), None
+        period, held = segment.period, request.times.clip(segment.period.start_us, segment.period.end_us)
+        times = zip(request.times.tolist(), held.tolist(), strict=True)
+        earlier = [
+            keyframe for keyframe, end_us in past.keyframes if end_us > period.start_us - self.warm_up_us
+        ]
+        if request.segment.first:
+            past.keyframes.append((request.segment.first, period.end_us))
+        if segment.last and not len(held) and "calibration" in stream.profile:
+            return
+        hot = find_hot_pixels(segment, stream)
+        if not (keyframe := segment.first or segment.last):
+            past.counts = past.counts or LeakyCounts(stream.sensor, period.start_us, self.memories_s)
+            for t_us, held_us in times:
+                counts = past.counts.advance(segment.events, held_us)
+                yield t_us, partial(self._draw_blind, segment, hot, held_us, counts)
+            past.counts.advance(segment.events, period.end_us)
+            return
+        surveyed = replace(survey(segment, stream, hot), earlier=earlier)
+        if len(held) or not segment.last:
             exposure_us = _exposure_us(keyframe, stream, request)
             draw = self._painter(stream, surveyed, held, exposure_us)
             yield from ((t_us, partial(draw, held_us)) for t_us, held_us in times)
             if not segment.last:
-                carried = Keyframe(period.end_us, exposure_us, draw(period.end_us).image)
-            del draw, surveyed, segment, request  # before the next segment is read
+                past.picture = Keyframe(period.end_us, exposure_us, draw(period.end_us).image)
 
     def _painter(
         self, stream: Stream, surveyed: Survey, times: Times, exposure_us: int

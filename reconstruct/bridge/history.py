@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from evreel.core.colour import Picture
 from evreel.core.events import Events, Sensor
-from evreel.core.time import SECOND
+from evreel.core.time import SECOND, TimeRange
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +31,11 @@ class History:
     """
 
     def __init__(self, events: Events, sensor: Sensor, hot: NDArray[np.bool_]) -> None:
-        self._shape, self._t, self._p = sensor.shape, events.t, events.p
+        self._events, self._sensor, self._shape = events, sensor, sensor.shape
         self._origin_us = int(events.t[0]) if len(events) else 0
-        self._addresses = np.empty(len(events), np.int32)
         keys, sizes = np.arange(len(events)), np.ones(sensor.pixels, np.intp)
         for block in events.blocks():
-            self._addresses[block] = addresses = events[block].addresses(sensor)
+            addresses = events[block].addresses(sensor)
             keys[block] |= addresses << 32
             np.add.at(sizes, addresses, 1)
         keys.sort()
@@ -50,7 +49,8 @@ class History:
             self._sign[slots] = events.p[order].view(np.int8) * 2 - 1
             self._seconds[slots] = (events.t[order] - self._origin_us) / SECOND
         del keys
-        self._on_total = (self._sign > 0).cumsum(dtype=np.int32)
+        # This wraps around, but only differences within one pixel are taken.
+        self._on_total = (self._sign > 0).cumsum(dtype=np.uint16)
         self._hot = np.flatnonzero(hot)
         self._beside = np.where(self._hot % sensor.width, self._hot - 1, self._hot + 1) % sensor.pixels
         self._passed, self._slot, self._lock = 0, self._first.copy(), threading.Lock()
@@ -73,9 +73,9 @@ class History:
 
     def counts(self, start_us: int, end_us: int) -> tuple[Picture, Picture]:
         """Return each pixel's OFF events between two times, and its ON events."""
-        start, stop = self._t.searchsorted([start_us, end_us])
+        events = self._events.during(TimeRange(start_us, end_us))
         counts = np.zeros((2, len(self._first)), np.float32)
-        cells = self._addresses[start:stop] + self._p[start:stop] * len(self._first)
+        cells = events.addresses(self._sensor) + events.p * len(self._first)
         np.add.at(counts.ravel(), cells, np.float32(1))
         counts[:, self._hot] = counts[:, self._beside]
         return counts[0].reshape(self._shape), counts[1].reshape(self._shape)
@@ -83,9 +83,13 @@ class History:
     def _seek(self, t_us: int) -> NDArray[np.intp]:
         """The slot of each pixel's last event before `t_us`."""
         with self._lock:
-            before, self._passed = self._passed, int(self._t.searchsorted(t_us))
+            before, self._passed = self._passed, int(self._events.t.searchsorted(t_us))
             low, high = sorted((before, self._passed))
-            np.add.at(self._slot, self._addresses[low:high], 1 if self._passed > before else -1)
+            passing = self._events[low:high]
+            for block in passing.blocks():
+                np.add.at(
+                    self._slot, passing[block].addresses(self._sensor), 1 if self._passed > before else -1
+                )
             slot: NDArray[np.intp] = self._slot.copy()
         slot[self._hot] = slot[self._beside]
         return slot

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.colour import Picture, as_rgb
+from evreel.core.events import Area
 from evreel.core.recording import Image
 from evreel.core.segment import Segment
 from evreel.core.time import Times
@@ -64,9 +65,8 @@ class FusionEngine(BridgeEngine):
         pauses_us: set[int] = set()
 
         def noted(request: Request) -> Request:
-            pauses_us.update(
-                request.times[-1:].tolist() if len(request.segment.context) > _HEAVY_EVENTS else ()
-            )
+            if len(request.segment.context) > _HEAVY_EVENTS:
+                pauses_us.update(request.times[-1:].tolist())
             return request
 
         def finished(all_but: int) -> Iterator[Frame]:
@@ -86,28 +86,19 @@ class FusionEngine(BridgeEngine):
         keyframes = [keyframe for keyframe in (segment.first, segment.last) if keyframe]
         first, last = as_rgb(keyframes[0].image), as_rgb(keyframes[-1].image)
         if is_video(segment):
-            return blending(
-                lambda t_us: Drawn(first if t_us == keyframes[0].t_us else last),
-                np.array([k.t_us for k in keyframes]),
-            )
+            ends = {keyframes[0].t_us: Drawn(first), keyframes[-1].t_us: Drawn(last)}
+            return blending(ends.__getitem__, np.array([*ends]))
         channels = 1 if all(keyframe.image.ndim == 2 for keyframe in keyframes) else 3
         drawn_times = worth_drawing(surveyed, times)
         scene = find_things(surveyed, drawn_times)
         activity = Activity(surveyed, scene)
         clipped = [] if stream.keeps_clipping else list(clipped_parts(surveyed))
-        tracked = [
-            (
-                region,
-                KeyedPlanes(
-                    surveyed.integral(region.area),
-                    drawn_times,
-                    exposure_us,
-                    scene and replace(scene, area=region.area),
-                    self._pool.map,
-                ),
-            )
-            for region in regions(activity.busy, *surveyed.hot.shape)
-        ]
+
+        def track(area: Area) -> KeyedPlanes:
+            part = scene and replace(scene, area=area)
+            return KeyedPlanes(surveyed.integral(area), drawn_times, exposure_us, part, self._pool.map)
+
+        tracked = [(region, track(region.area)) for region in regions(activity.busy, *surveyed.hot.shape)]
 
         def draw(t_us: int) -> Drawn:
             distance_us = min(abs(t_us - keyframe.t_us) for keyframe in keyframes)

@@ -45,6 +45,8 @@ def blending(draw: Callable[[int], Drawn], drawn_times: Times) -> Callable[[int]
                 future.set_result(draw(int(drawn_times[index])))
             except BaseException as error:
                 future.set_exception(error)
+        elif not future.done() and index + 1 < len(drawn_times):
+            frame(index + 1)  # rather than wait idle
         return future.result()
 
     def blend(t_us: int) -> Drawn:
