@@ -91,6 +91,9 @@ class FusionEngine(BridgeEngine):
         channels = 1 if all(keyframe.image.ndim == 2 for keyframe in keyframes) else 3
         drawn_times = worth_drawing(surveyed, times)
         scene = find_things(surveyed, drawn_times)
+        sharpens = is_sharpened(keyframes[0], exposure_us)
+        if scene and sharpens:  # Things have their keyframe's blur, which only the network can remove.
+            scene = replace(scene, strays=[np.ones_like(tiles) for tiles in scene.strays])
         activity = Activity(surveyed, scene)
         clipped = [] if stream.keeps_clipping else list(clipped_parts(surveyed))
 
@@ -102,7 +105,7 @@ class FusionEngine(BridgeEngine):
 
         def draw(t_us: int) -> Drawn:
             distance_us = min(abs(t_us - keyframe.t_us) for keyframe in keyframes)
-            strength = 1 if is_sharpened(keyframes[0], exposure_us) else min(distance_us / _LANDING_US, 1)
+            strength = 1 if sharpens else min(distance_us / _LANDING_US, 1)
             image, doubt = mix(first, last, activity.progress(t_us)), np.zeros(first.shape[:2], np.uint8)
             if scene:
                 image, doubt = scene.lay_over(image, t_us, strength)

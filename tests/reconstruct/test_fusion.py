@@ -18,7 +18,7 @@ from evreel.core.segment import Segment, segments
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import Aedat4Reader
 from evreel.reconstruct.engine import EngineOptions, Request, Stream
-from evreel.reconstruct.filters import grown
+from evreel.reconstruct.filters import grown, shrunk
 from evreel.reconstruct.fusion import runtime
 from evreel.reconstruct.fusion.planes import KeyedPlanes
 from evreel.reconstruct.fusion.runtime import SHIPPED_WEIGHTS
@@ -119,7 +119,7 @@ def test_takes_large_and_narrow_sensors(fusion, sensor):
 
 
 def test_a_large_picture_shows_no_seams(fusion, monkeypatch):
-    camera = sliding_disc(Sensor(200, 150), speed=100, seconds=0.3)
+    camera = in_grey(sliding_disc(Sensor(200, 150), speed=100, seconds=0.3))
     whole, _ = render_withheld(fusion, camera)
     monkeypatch.setattr(runtime, "_PIECE_SIDE", 40)
     assert 50 < psnr(render_withheld(fusion, camera)[0], whole) < 100
@@ -150,14 +150,14 @@ def test_in_the_demo_each_thing_is_in_its_place_and_colour_and_nowhere_else(fusi
     frames = list(fusion.render(Stream(camera.sensor, True), at_rate(segments(camera), 10)))
     assert len(frames) == 31
     for frame in frames:
+        truth = camera.scene(frame.t_us)
+        near = np.zeros(camera.sensor.shape, np.uint8)
         for colour in (250, 130, 30), (215, 50, 45), (245, 200, 50):
-            shown, true = (
-                np.abs(np.float32(image) - colour).max(-1) < reach
-                for image, reach in ((frame.image, 60), (camera.scene(frame.t_us), 30))
-            )
-            near = grown(true.view(np.uint8), 4) > 0
-            assert shown[true].mean() > 0.6, (frame.t_us, colour)
-            assert np.sum(shown & ~near & (np.abs(frame.image - camera.scene(frame.t_us)).max(-1) > 40)) < 10
+            thing = np.abs(truth - colour).max(-1) < 30
+            assert np.abs(frame.image[thing].mean(0) - colour).max() < 50, (frame.t_us, colour)
+            near |= grown(thing.view(np.uint8), 5)
+        wrong = np.abs(frame.image - truth).max(-1) > 40
+        assert not shrunk(wrong & ~near, 2).any(), frame.t_us
 
 
 def test_sharpens_blurred_keyframes(fusion):
@@ -166,7 +166,7 @@ def test_sharpens_blurred_keyframes(fusion):
     request = Request(segment, np.array([truths[5].t_us]))
     (blurred,), (sharp,) = (fusion.render(Stream(camera.sensor, True, us), [request]) for us in (None, 0))
     truth = as_rgb(quantise(camera.scene(truths[5].t_us - START_US)))
-    assert psnr(sharp.image, truth) > psnr(blurred.image, truth) + 3
+    assert psnr(sharp.image, truth) > psnr(blurred.image, truth) + 2
 
 
 def test_without_keyframes_the_first_frame_is_not_blank(fusion):

@@ -22,7 +22,7 @@ from evreel.reconstruct.fusion.things.scene import SAME_PLACE, Scene, Thing
 from evreel.reconstruct.fusion.tiles import Tiles, touched
 from evreel.reconstruct.fusion.tracking import waypoints
 
-_STRAY = 0.6
+_STRAY = 0.7
 """Events' worth of brightness."""
 
 _MOST_UNEXPLAINED = 0.3
