@@ -1,13 +1,14 @@
 """Joins a range's episodes into one video with the clock on it, with a time-lapse of the rest."""
 
 import os
+import threading
 from bisect import bisect_left
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
-from itertools import accumulate, chain, groupby, islice
+from itertools import accumulate, chain, groupby, islice, takewhile
 from math import ceil
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from evreel.core.events import Sensor
 from evreel.core.progress import Progress
 from evreel.core.ranges import intersection
 from evreel.core.recording import Image
-from evreel.core.replace import scratch_in
+from evreel.core.replace import NoFramesError, scratch_in
 from evreel.core.time import SECOND, TimeRange, frame_times
 from evreel.footage.export.drawing import fitted, with_caption
 from evreel.footage.export.movie import Movie, at_rate
@@ -51,7 +52,10 @@ def write_review(
 ) -> int:
     """Write the shots, in which `episodes` are in order and apart. Returns the number of frames."""
     size, fps, zone = movie.size, movie.fps, movie.options.zone
-    cuts, held = list(_cuts(shots, episodes)), ceil(_LAPSE_PICTURE_S * fps)
+    cuts = [cut for cut in _cuts(shots, episodes) if frame_count(cut.period, fps)]
+    held, is_over = ceil(_LAPSE_PICTURE_S * fps), threading.Event()
+    if not cuts:
+        raise NoFramesError
     ends = list(accumulate(held if cut.is_lapse else frame_count(cut.period, fps) for cut in cuts))
     reels = groupby(zip(cuts, ends, strict=True), lambda pair: pair[1] // _REEL_FRAMES)
 
@@ -60,9 +64,8 @@ def write_review(
         return list(islice(stamped, 1)) * held if cut.is_lapse else stamped
 
     def encode(file: Path, reel: list[_Cut]) -> Excerpt:
-        return Excerpt(
-            file, 0, write_video(file, chain.from_iterable(map(pictures, reel)), fps, quickly=True)
-        )
+        wanted = takewhile(lambda _: not is_over.is_set(), chain.from_iterable(map(pictures, reel)))
+        return Excerpt(file, 0, write_video(file, wanted, fps, quickly=True))
 
     def in_turn(jobs: list[Future[Excerpt]]) -> Iterator[Excerpt]:
         done = 0
@@ -78,6 +81,7 @@ def write_review(
         try:
             return join_videos(path, in_turn(jobs), size, fps, tags, quickly=True)
         finally:
+            is_over.set()
             pool.shutdown(cancel_futures=True)
 
 
@@ -115,9 +119,8 @@ def _stamped(cut: _Cut, size: Sensor, fps: Fraction, zone: Zone) -> Iterator[av.
             frame.make_writable()
             brightness = np.asarray(plane := frame.planes[0]).reshape(-1, plane.line_size)
             levels, is_inked = _ink(t_us // SECOND * SECOND, cut.is_lapse, zone, size)
-            np.copyto(
-                brightness[size.height - len(levels) : size.height, : size.width], levels, where=is_inked
-            )
+            bottom = brightness[size.height - len(levels) : size.height, : size.width]
+            np.copyto(bottom, levels, where=is_inked)
             yield frame
 
 

@@ -30,6 +30,16 @@ def test_episodes_play_in_full_and_the_rest_flies_by_under_the_clock(server, evr
     assert remote.frames == len(images)
 
 
+def test_reels_that_are_encoded_side_by_side_are_joined_in_order(server, tmp_path, monkeypatch):
+    def review(reel_frames):
+        monkeypatch.setattr("evreel.footage.export.review._REEL_FRAMES", reel_frames)
+        api.open(server.data).export(out=(path := tmp_path / "a.mp4"), active=True)
+        return np.array([image for _, image in read_video(path)], int)
+
+    assert np.abs(review(7) - review(1000)).mean(axis=(1, 2, 3)).max() < 3
+    assert [path.name for path in tmp_path.iterdir()] == ["a.mp4"]
+
+
 def test_a_review_that_cannot_be_made_says_why(server, tmp_path):
     footage = api.open(server.data)
     with pytest.raises(api.EvreelError, match="no episodes"):
