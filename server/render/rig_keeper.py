@@ -141,7 +141,10 @@ class RigKeeper:
             threading.Thread(target=_calibrate, args=[recording, outcome], name="rig", daemon=True).start()
             self._work = watch, outcome
         elif watch.is_live and now_s >= watch.ask_at_s:
-            latest = activity.seconds(db, run, TimeRange(extent.end_us - SECOND, extent.end_us))
+            # Motion is measured some time after footage arrives, so the newest that is known must do.
+            latest = sorted(activity.seconds(db, run, TimeRange(extent.end_us - _REACH_US, extent.end_us)))[
+                -2:
+            ]
             if any(cells for _, _, _, _, cells, *_ in latest) and abs(now_us() - extent.end_us) < _REACH_US:
                 device_requests.ask(self._store.folder, run.camera, BURST, replace=True)
                 watch.ask_at_s = now_s + _BURST_PATIENCE_S + watch.rest_s
