@@ -25,8 +25,8 @@ _FEWEST_FRAMES = 6
 _ROUGH, _MIDDLE, _FINE = 27, 54, 108
 _CONVINCING, _PLAUSIBLE = 0.7, 0.4
 """The agreement at which the search ends, and that below which a rig is not believed."""
-_MOST_DOUBT_PX = 0.25
-"""On a sensor 346 pixels wide. Real errors have been up to 2.5 times the doubt."""
+_MOST_DOUBT_PX = 0.35
+"""On a sensor 346 pixels wide. A street whose top third is still has 0.28, and cars along one road 1.2."""
 _MOST_DELAY_ERROR_US = 10 * MILLISECOND
 _DELAYS_TRIED = 3
 _PIXEL_LAG_US = 2 * MILLISECOND
