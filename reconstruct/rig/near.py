@@ -15,7 +15,7 @@ from evreel.reconstruct.rig.tracks import Tracks
 
 _SPREAD = 2.0
 _LEAST_PX = 0.4
-_UNLIKE_LEVELS = 6
+_UNLIKE_LEVELS = 10
 
 
 class NearThings:
@@ -27,7 +27,7 @@ class NearThings:
     def __init__(self, keyframes: Sequence[Image], tracks: Tracks, parallax: Parallax) -> None:
         self._keyframes, self._greys, self._tracks = keyframes, list(map(grey, keyframes)), tracks
         self._shifts, trust = (
-            resize(each, *tracks.cells.shape) for each in (parallax.shifts, parallax.trust)
+            resize(each, *tracks.cells.shape) for each in (parallax.shifts, parallax.trust**2)
         )
         self._weighted = np.dstack([self._shifts * trust[..., None], trust])
 
@@ -55,11 +55,11 @@ class NearThings:
         tracks = self._tracks
         carried = sum(
             share * fetch(self._weighted * tracks.busy(end)[..., None], tracks.to_end(end, progress))
-            for end, share in enumerate((1 - progress, progress))
+            for end, share in enumerate(((1 - progress) ** 2, progress**2))
         )
         near = blur(carried * tracks.busy(progress)[..., None], _SPREAD)
         return np.asarray(
-            (near[..., :2] - near[..., 2:] * self._shifts) / (near[..., 2:] + 0.003), np.float32
+            (near[..., :2] - near[..., 2:] * self._shifts) / (near[..., 2:] + 0.002), np.float32
         )
 
 
