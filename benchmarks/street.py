@@ -76,10 +76,8 @@ def _vehicle(paint: tuple[int, ...], lettering: str) -> np.ndarray:
     """A van that faces left if it has `lettering`, and otherwise a car that faces right."""
     sprite = np.zeros((130 * _FINE, 300 * _FINE, 4), np.uint8)
     if lettering:
-        body, glass = (
-            [(2, 112), (2, 66), (30, 56), (56, 6), (297, 6), (297, 112)],
-            [(42, 56), (63, 16), (96, 16), (96, 56)],
-        )
+        body = [(2, 112), (2, 66), (30, 56), (56, 6), (297, 6), (297, 112)]
+        glass = [(42, 56), (63, 16), (96, 16), (96, 56)]
     else:
         body = [(2, 112), (4, 68), (46, 62), (78, 26), (184, 26), (224, 62), (292, 74), (297, 112)]
         glass = [(62, 62), (84, 33), (180, 33), (210, 62)]
