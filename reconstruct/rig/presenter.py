@@ -64,7 +64,7 @@ class Presenter:
 
     @cached_property
     def _near(self) -> NearThings | None:
-        return self.parallax and self.tracks and NearThings(self.given, self.tracks, self.parallax)
+        return NearThings(self.given, self.tracks, self.parallax) if self.parallax and self.tracks else None
 
     @cached_property
     def _sharp(self) -> list[Image]:

@@ -50,4 +50,5 @@ def _areas_so_far(marked: NDArray[np.bool_]) -> NDArray[np.intp]:
     """Return the area of the bounding box of the first row, of the first two, and so on."""
     seen = np.logical_or.accumulate(marked)
     widths = marked.shape[1] - seen.argmax(axis=1) - seen[:, ::-1].argmax(axis=1)
-    return widths * np.maximum.accumulate(marked.any(axis=1) * np.arange(1, len(marked) + 1))
+    heights = np.maximum.accumulate(marked.any(axis=1) * np.arange(1, len(marked) + 1))
+    return np.asarray(widths * heights)

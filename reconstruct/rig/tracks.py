@@ -58,7 +58,7 @@ class Tracks:
         period, context = self._segment.period, self._segment.context
         times = np.linspace(period.start_us, period.end_us, self._steps + 1, dtype=np.int64).tolist()
         windows = (TimeRange.around(t_us, period.duration_us // self._steps) for t_us in times)
-        return [self.cells.net(context.during(window)) / self.cells.step**2 for window in windows]
+        return [self.cells.net(context.during(window)) / np.float32(self.cells.step**2) for window in windows]
 
     @cached_property
     def _pictures(self) -> list[Image]:

@@ -1,7 +1,6 @@
 """Moves pictures between the frame camera's view and the event camera's sensor."""
 
 import math
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import cast
 
@@ -59,7 +58,9 @@ class View:
         """Return those that the frames cover, on the pixels of `sensor`."""
         events = events.inside(self._sensor_area)
         if self.halved:
-            events = replace(events, x=events.x >> 1, y=events.y >> 1)[(events.x | events.y) & 1 == 0]
+            events = Events.of(events.t, events.x >> 1, events.y >> 1, events.p)[
+                (events.x | events.y) & 1 == 0
+            ]
         return events[np.flatnonzero(self._seen.ravel()[events.addresses(self.sensor)])]
 
     def seen_area(self) -> Area:
