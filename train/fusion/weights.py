@@ -3,11 +3,14 @@
 import logging
 import warnings
 from collections.abc import Iterable
+from contextlib import redirect_stdout
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
+from onnx.numpy_helper import from_array, to_array
 from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.nn import functional
@@ -44,7 +47,9 @@ def save_weights(network: KeyedNetwork | BlindNetwork, stem: Path, typical: Iter
     with replacing(stem.with_suffix(".onnx")) as path:
         _export(copy, path)
     with replacing(stem.with_suffix(".int8.onnx")) as path:
-        _quantise(stem.with_suffix(".onnx"), path, (example[:1, : network.planes] for example in typical))
+        _quantise(
+            stem.with_suffix(".onnx"), path, (example[:1, : network.planes, :64, :64] for example in typical)
+        )
 
 
 def _export(network: KeyedNetwork | BlindNetwork, path: Path) -> None:
@@ -72,29 +77,46 @@ def _quantise(source: Path, path: Path, inputs: Iterable[Examples]) -> None:
         def get_next(self) -> dict[str, Examples] | None:
             return next(self.feeds, None)
 
-    nodes = onnx.load(source).graph.node
+    nodes = (graph := onnx.load(source).graph).node
     first = next(index for index, node in enumerate(nodes) if node.op_type == "Conv")
     head = next(index for index, node in enumerate(nodes) if _HEAD in node.input)
     levels = nodes[first].input[0]
     logging.disable(logging.WARNING)  # its advice, on the root logger, is for models from other exporters
     try:
-        quantization.quantize_static(
-            source,
-            path,
-            Inputs(),
-            nodes_to_quantize=[node.name for node in nodes[first:head]],
-            activation_type=quantization.QuantType.QUInt8,
-            per_channel=True,
-            extra_options={
-                "TensorQuantOverrides": {levels: [{"rmin": np.float32(0), "rmax": np.float32(255)}]}
-            },
-            reduce_range=True,  # or sums overflow on processors without VNNI
-        )
+        with redirect_stdout(StringIO()):
+            quantization.quantize_static(
+                source,
+                path,
+                Inputs(),
+                nodes_to_quantize=[node.name for node in nodes[first:head]],
+                activation_type=quantization.QuantType.QUInt8,
+                per_channel=True,
+                calibrate_method=quantization.CalibrationMethod.Percentile,
+                extra_options={
+                    "CalibPercentile": 99.99,
+                    "TensorQuantOverrides": {levels: [{"rmin": np.float32(0), "rmax": np.float32(255)}]},
+                },
+                reduce_range=True,  # or sums overflow on processors without VNNI
+            )
     finally:
         logging.disable(logging.NOTSET)
-    # The planes are bytes already, so they need not be turned into floats and back.
     model = onnx.load(path)
-    rounding = next(node for node in model.graph.node if levels in node.input)
-    rounding.CopyFrom(onnx.helper.make_node("Identity", ["planes"], rounding.output))
-    model.graph.node.remove(next(node for node in model.graph.node if levels in node.output))
+    _take_bytes(model.graph, levels)
+    _round_evenly(model.graph, next(each for each in graph.initializer if each.name == nodes[first].input[1]))
     onnx.save(model, path)
+
+
+def _take_bytes(graph: onnx.GraphProto, levels: str) -> None:
+    """The planes are bytes already, so they need not be turned into the floats `levels` and back."""
+    rounding = next(node for node in graph.node if levels in node.input)
+    rounding.CopyFrom(onnx.helper.make_node("Identity", ["planes"], rounding.output))
+    graph.node.remove(next(node for node in graph.node if levels in node.output))
+
+
+def _round_evenly(graph: onnx.GraphProto, kernel: onnx.TensorProto) -> None:
+    """Round the first kernel so that its sums hold, since it takes small differences of large levels."""
+    tensors = {each.name: each for each in graph.initializer}
+    exact, steps = to_array(kernel), to_array(tensors[f"{kernel.name}_scale"])
+    sums = np.rint(exact.reshape(len(exact), -1).cumsum(1) / steps[:, None])
+    rounded = np.diff(sums, prepend=0).reshape(exact.shape).astype(np.int8)
+    tensors[name := f"{kernel.name}_quantized"].CopyFrom(from_array(rounded, name))
