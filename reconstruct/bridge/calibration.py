@@ -21,7 +21,7 @@ _SHORTEST_SEARCH_S = 0.2
 """A shorter segment says too little about the dark level, and keeps the one that is known."""
 
 _STEP_RANGE = 0.03, 1.0
-_SMOOTHING = 2.0
+_SMOOTHING, _EDGE_SMOOTHING = 3.5, 2.0
 """Fits use blurred maps: single pixels' counts are so noisy that they would bias the steps towards zero."""
 
 
@@ -133,5 +133,5 @@ def _samples(picture: Picture) -> NDArray[np.float64]:
 
 
 def _edges(picture: Picture) -> NDArray[np.float64]:
-    smooth = blur(picture, _SMOOTHING)[::2, ::2].astype(np.float64)
+    smooth = blur(picture, _EDGE_SMOOTHING)[::2, ::2].astype(np.float64)
     return np.concatenate([np.diff(smooth, axis=axis).ravel() for axis in (0, 1)])
