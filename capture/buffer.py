@@ -29,6 +29,8 @@ _MOST_PACKERS = 4
 
 _QUIET_US = 10 * SECOND
 """How long after the last drop an overload counts as over."""
+_NO_EXTRAS_US = 60 * SECOND
+"""How long thrift goes without video once the device falls behind, since each change costs a keyframe."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +63,7 @@ class Buffer:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._pieces: deque[Piece] = deque()
-        self._held_bytes = self._invalid_count = self._kept_until_us = 0
+        self._held_bytes = self._invalid_count = self._kept_until_us = self._no_extras_us = 0
         self._losses: tuple[Loss, ...] = ()
         self._dropped_us: int | None = None
         self.is_dropping = False
@@ -74,6 +76,11 @@ class Buffer:
     def is_overloaded(self) -> bool:
         """Whether it has dropped anything lately."""
         return self._dropped_us is not None
+
+    @property
+    def takes_extras(self) -> bool:
+        """Whether the device has kept up for long enough to be given extra frames."""
+        return self._no_extras_us <= 0
 
     def take(self) -> Piece | None:
         with self._changed:
@@ -91,8 +98,16 @@ class Buffer:
             self._append(piece)
 
     def offer(self, piece: Piece) -> None:
-        """Never wait. Without room the events go first, then the keyframes, and the loss is recorded."""
+        """Never wait. Without room the events go first, then the keyframes, and the loss is recorded.
+
+        Long before that, extra frames go. That loses no footage, since thrift then sends counts.
+        """
         period = piece.batch.period
+        if self._held_bytes >= LIVE_BYTES // 2:
+            self._no_extras_us = _NO_EXTRAS_US
+        if not self.takes_extras:
+            self._no_extras_us -= period.duration_us
+            piece = replace(piece, batch=piece.batch.without_extras())
         with self._changed:
             # Resuming only on a whole second keeps a storm from shredding the footage into slivers.
             if period.start_us % SECOND == 0 and self._held_bytes < LIVE_BYTES // 2:
@@ -109,7 +124,7 @@ class Buffer:
 
     def note_loss(self, loss: Loss) -> None:
         """Have the next piece report this loss."""
-        self._losses = merge_losses([*self._losses, loss])
+        self._losses, self._no_extras_us = merge_losses([*self._losses, loss]), _NO_EXTRAS_US
 
     def _packed_ahead(self, piece: Piece) -> Piece:
         run, batch = piece.run, piece.batch

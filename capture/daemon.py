@@ -78,6 +78,9 @@ class Capture:
         self._responder = Responder(
             {**self._originals.handlers, SETTINGS: self._settings.handle, BURST: self._burst}
         )
+        for chunk in self._originals.held.recover(options.quality):
+            self._store(chunk)
+        self._originals.held.update(())
         self._reader = SourceReader(source, options, self._clock, stop, self._settings)
 
     @property
@@ -118,6 +121,7 @@ class Capture:
                     self._sender.release()
                 else:
                     self._sender.hold()
+            self._originals.held.update(self._encoder.held if self._encoder else ())
             # In a storm chunks come far more often, and a long pause would overflow the buffer.
             self._pause_s = min(
                 max(piece.batch.period.duration_us / SECOND / 2, _LEAST_PAUSE_S), self._idle_s
@@ -219,7 +223,7 @@ class Capture:
         self._sequence += 1
         self._originals.keep(encoded.original)
         if self._live:
-            self._monitor.add(piece.batch)
+            self._monitor.add(piece.batch.without_extras())
             self._warn(
                 self._source.warnings + self._monitor.warnings + (OVER_THE_CAP,) * self._encoder.is_far_behind
             )

@@ -39,6 +39,8 @@ class CaptureOptions:
     quality: int = DEFAULT_QUALITY
     thrift_keyframe_every_us: int = 0
     """If the source gives more keyframes than thrift is to send, but too few for video."""
+    thrift_asks_for_video: bool = False
+    """Whether the thrift profile has a live camera take extra frames between its keyframes."""
 
     def __post_init__(self) -> None:
         check_camera_name(self.camera)
@@ -90,6 +92,11 @@ class Encoder:
             return max(min(asked, math.floor(2 * (asked + 1) * self.spare_s / self._savings_s)), STILLS)
         return max(asked + math.ceil(self.spare_s / _PATIENCE_S), STILLS)
 
+    @property
+    def held(self) -> list[Chunk]:
+        """The chunks that thrift's video holds back, still without their keyframes."""
+        return self._thrift.held
+
     def forget_keyframes(self) -> None:
         """Make the next keyframe whole."""
         self._thrift.forget_keyframes()
@@ -110,8 +117,8 @@ class Encoder:
         packed_events: bytes | None = None,
     ) -> Encoded:
         """Compress a batch. One of a burst goes whole under any profile, as calibration needs."""
-        lossless = self.options.lossless_keyframes
-        original = pack(self.run, sequence, batch, lossless_keyframes=lossless, packed_events=packed_events)
+        lossless, plain = self.options.lossless_keyframes, batch.without_extras()
+        original = pack(self.run, sequence, plain, lossless_keyframes=lossless, packed_events=packed_events)
         whole = replace(original, invalid_count=invalid_count, losses=losses, end=end)
         if self.options.profile == "default" and self.options.max_uplink:
             self._choose_profile(whole)

@@ -48,8 +48,8 @@ class Previewer:
         """Take what was seen up to now, or to `t_us` by the server's clock. A keyframe may come late."""
         with self._lock:
             self._t_us = t_us or self._now_us()
-            if keyframes and not self.second_camera:
-                self._keyframe = keyframes[-1]
+            if (kept := [each for each in keyframes if not each.is_extra]) and not self.second_camera:
+                self._keyframe = kept[-1]
             if len(events):
                 self._recent.append(events)
                 self._event_count, self._uncounted = self._event_count + len(events), self._uncounted + 1

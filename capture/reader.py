@@ -98,12 +98,16 @@ class SourceReader:
     def _batches(self) -> Iterator[Batch]:
         slew = ClockSlew()
         self._source.open()
-        self._settings.apply(has_just_opened=True)
+        self._adjust_source(has_just_opened=True)
         for batch in self._source.play(self._stop):
             self.pulse += 1
-            self._settings.apply()
+            self._adjust_source()
             lead_us = self._source.lead_us
             yield batch if lead_us is None else slew.steer(batch, self._clock.lead_us - lead_us)
+
+    def _adjust_source(self, *, has_just_opened: bool = False) -> None:
+        self._settings.apply(has_just_opened=has_just_opened)
+        self._source.ask_for_video(self._settings.wants_video and self._buffer.takes_extras)
 
     def _play(self) -> None:
         """Record one playing: a run, and another after each step of the clock."""

@@ -53,6 +53,8 @@ class RemoteSettings:
         self._request = self._saved.request
         self._good: dict[str, str] = {}
         self.options = options
+        self.wants_video = False
+        """Whether the source is to take extra frames between its keyframes."""
         self.report: SettingsReport | None = None
         """None until a live source has been open."""
 
@@ -102,7 +104,8 @@ class RemoteSettings:
         settings = replace(settings, **{_CAMERA_FIELDS[n]: values[n] for n in values.keys() & _CAMERA_FIELDS})
         options = replace(options, **{_OPTION_FIELDS[n]: values[n] for n in values.keys() & _OPTION_FIELDS})
         self._source.adjust(settings, Auto() if spacing == AUTO else spacing)
-        self.options = options
+        is_open_choice = options.thrift_asks_for_video and "keyframe-every" not in values
+        self.options, self.wants_video = options, is_open_choice and options.profile == "thrift"
 
     def _describe(self) -> dict[str, str]:
         """Return the device's own settings as text. A greeting gives thrift's quality and limit elsewhere."""

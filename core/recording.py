@@ -1,7 +1,7 @@
 """What a camera produces, as it flows from a source through the wire and the archive to an engine."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -27,6 +27,8 @@ class Keyframe:
     image: Image
     coded: tuple[Codec, bytes] | None = None
     """The image as its camera compressed it, which is then what is stored."""
+    is_extra: bool = False
+    """Taken between a camera's keyframes, only for thrift's video. It is not among the originals."""
 
     @property
     def exposure(self) -> TimeRange:
@@ -45,6 +47,9 @@ class Batch:
     def size_bytes(self) -> int:
         """About how much memory it takes."""
         return 2**12 + 13 * len(self.events) + sum(keyframe.image.nbytes for keyframe in self.keyframes)
+
+    def without_extras(self) -> "Batch":
+        return replace(self, keyframes=tuple(each for each in self.keyframes if not each.is_extra))
 
 
 class Recording(Protocol):

@@ -113,9 +113,12 @@ def _replaces(
     decoded = filter(None, map(KeyframeDecoder(chunk.run.keyframe_size).decode, chunk.keyframes))
     keyframes = [replace(each, t_us=each.t_us + run.offset_us) for each in decoded if each.t_us in period]
     known = {keyframe.t_us: keyframe for batch in batches for keyframe in batch.keyframes}
-    if chunk.thrift or chunk.bin_us > min(each.bin_us for each in old) or len(keyframes) < len(known):
-        return False
     is_thrifty = any(each.thrift for each in old)
+    was_pulled = is_thrifty and _was_pulled(chunk, stored)
+    # Thrift's video may have frames that the originals, with all their events, do without.
+    lacks_keyframes = len(keyframes) < len(known) and not was_pulled
+    if chunk.thrift or chunk.bin_us > min(each.bin_us for each in old) or lacks_keyframes:
+        return False
     is_fuller = (
         is_thrifty
         or chunk.bin_us < max(each.bin_us for each in old)
@@ -123,7 +126,7 @@ def _replaces(
         or _keyframe_bytes([chunk]) > _keyframe_bytes(old)
     )
     if is_thrifty:
-        has_events = _was_pulled(chunk, stored) or _holds(events, old_events, _CELL, _LEAST_SHARED_COARSE)
+        has_events = was_pulled or _holds(events, old_events, _CELL, _LEAST_SHARED_COARSE)
     else:
         has_events = _holds(events, old_events) and _holds(old_events, events)
     resemblances = (_resembles(db, each, stored, known) for each in keyframes)

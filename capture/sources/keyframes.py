@@ -10,6 +10,9 @@ from evreel.core.recording import Batch, Keyframe
 Spacing = int | Auto
 """How keyframes are spaced: so many microseconds apart, or by how much the picture changes."""
 
+VIDEO_EVERY_US = 40_000
+"""Between a live camera's frames, while it takes extra ones."""
+
 Chooser = Callable[[Iterator[Keyframe]], Iterator[Keyframe]]
 
 

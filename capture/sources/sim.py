@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Iterator
+from dataclasses import replace
 
 from evreel.capture.simulator.builtin import SENSOR, builtin_scene
 from evreel.capture.sources.keyframe_trigger import Auto, KeyframeTrigger
-from evreel.capture.sources.keyframes import Spacing, when_changed
+from evreel.capture.sources.keyframes import VIDEO_EVERY_US, Spacing, when_changed
 from evreel.capture.sources.source import Pacer, Source
 from evreel.core.capture_settings import CameraSettings
 from evreel.core.recording import Batch
@@ -42,6 +43,18 @@ class LiveSim(_Sim):
     """Behaves like a camera: paced, on the wall clock, and endless unless it has a duration."""
 
     live = True
+    _takes_video = False
+
+    def ask_for_video(self, is_wanted: bool) -> None:
+        self._takes_video = is_wanted
+
+    def _scene(self, start_us: int) -> Iterator[Batch]:
+        if not self._takes_video or isinstance(every_us := self.spacing, Auto):
+            yield from super()._scene(start_us)
+            return
+        for batch in builtin_scene(start_us, VIDEO_EVERY_US):
+            frames = (replace(f, is_extra=bool((f.t_us - start_us) % every_us)) for f in batch.keyframes)
+            yield replace(batch, keyframes=tuple(frames))
 
     def adjust(self, settings: CameraSettings, spacing: Spacing) -> None:
         """Take another spacing, for which the scene starts again."""
@@ -52,13 +65,13 @@ class LiveSim(_Sim):
         pacer, start_us = Pacer(stop), now_us()
         self.lead_us = start_us - steady_us()
         while True:
-            spacing = self.spacing
+            timing = self.spacing, self._takes_video
             for batch in self._scene(start_us):
                 pacer.wait_out(batch.period)
                 yield batch
                 if stop.is_set():
                     return
-                if self.spacing != spacing:
+                if (self.spacing, self._takes_video) != timing:
                     start_us = batch.period.end_us
                     break
 

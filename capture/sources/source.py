@@ -101,6 +101,9 @@ class Source(ABC):
     def ask_for_keyframe(self) -> None:  # noqa: B027
         """Take one soon, out of turn, if this source can. Call it on the thread that plays."""
 
+    def ask_for_video(self, is_wanted: bool) -> None:  # noqa: B027
+        """Take extra frames between the keyframes, if this source can. Call it on the thread that plays."""
+
     def ask_for_burst(self) -> None:
         """Take many keyframes for a while, to calibrate from. Raises EvreelError if this source cannot."""
         raise EvreelError(f"{self.model} has no live second camera.")

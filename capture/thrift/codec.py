@@ -43,6 +43,11 @@ class ThriftCodec:
         self._held: deque[tuple[Chunk, int]] = deque()
         """Chunks that wait for their keyframes, and how many each will have."""
 
+    @property
+    def held(self) -> list[Chunk]:
+        """The chunks that are not finished, still without their keyframes."""
+        return [chunk for chunk, _ in self._held]
+
     def pack(self, whole: Chunk, batch: Batch, quality: int) -> list[Chunk]:
         """Take a batch, and its chunk of the default profile. Return the small chunks that are finished."""
         self._choose_form(batch)
@@ -51,6 +56,7 @@ class ThriftCodec:
         if is_video:
             keyframe_count = self._add_video(batch.keyframes, quality, bool(motion.cells))
         else:
+            batch = batch.without_extras()
             batch = replace(batch, keyframes=self._spaced(batch, quality, is_last=whole.end is not None))
             keyframe_count = len(batch.keyframes)
             for keyframe in batch.keyframes:

@@ -4,9 +4,10 @@ import logging
 from contextlib import suppress
 from itertools import islice
 
+from evreel.capture.thrift.held import HeldFootage
 from evreel.capture.thrift.ring import Ring
 from evreel.core.errors import EvreelError
-from evreel.core.ranges import ALL_TIME
+from evreel.core.ranges import ALL_TIME, shifted, without
 from evreel.core.time import SECOND, TimeRange
 from evreel.transport.chunk import Chunk
 from evreel.transport.clock import Clock
@@ -31,6 +32,7 @@ class Originals:
     def __init__(self, spool: Spool, clock: Clock, sender: Sender) -> None:
         self._spool, self._clock, self._sender = spool, clock, sender
         self.ring = Ring(spool.folder / "ring", clock.offset_of)
+        self.held = HeldFootage(spool, self.ring)
         self.handlers: dict[str, Handler] = {PULL: _reporting(self._pull), ERASE: _reporting(self._erase)}
         self._moved_before: dict[int, int] = {}
         """For a pull with nothing left in the ring: the number that its chunks in the spool are below."""
@@ -67,9 +69,13 @@ class Originals:
             ):
                 return Answer(request.id, "working", "It waits for the uplink's budget to allow more.")
             self._sender.release()
-            has_more = self._is_busy() or any(
-                self._is_busy() for _ in self.ring.take(period, self._spool.adopt)
+            # An original replaces its small version only if that reaches the server first.
+            held = (
+                shifted(each.period, self._clock.offset_of(each.run.clock_id)) for each in self.held.chunks
             )
+            ready = without(period, list(held))
+            moves = (move for part in ready for move in self.ring.take(part, self._spool.adopt))
+            has_more = self._is_busy() or any(self._is_busy() for _ in moves) or ready != [period]
             if has_more or abs(self._clock.server_us() - period.end_us) < _RECORDING_US:
                 return working
             self._moved_before[request.id] = self._spool.next_number

@@ -67,6 +67,16 @@ class Ring:
         write_whole(path, message)
         self.size_bytes += len(message) - replaced_bytes
 
+    def read(self, run_id: str, within: TimeRange) -> Iterator[bytes]:
+        """Yield the readable messages of a run's chunks in a range, which is on the run's own clock."""
+        for shelf in sorted(self._shelves, key=self._reach):
+            wanted = shifted(within, self._offset_of(shelf.clock_id))
+            if shelf.run_id == run_id and self._reach(shelf).overlap(wanted):
+                for period, path in self._files(shelf):
+                    with suppress(OSError):
+                        if period.overlap(wanted):
+                            yield path.read_bytes()
+
     def take(self, within: TimeRange, dispose: Callable[[Path], None] = Path.unlink) -> Iterator[None]:
         """Hand the chunks that overlap the range to `dispose`, which moves or deletes their files.
 

@@ -6,6 +6,7 @@ from evreel.capture import buffer as buffering
 from evreel.capture.buffer import OVERLOADED, STILL_US, Buffer, Piece
 from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND, TimeRange
+from evreel.transport.chunk import Loss
 from evreel.transport.codec import pack
 from support.edge import T0, a_run, random_events, red
 
@@ -32,6 +33,23 @@ def offer(buffer, pieces):
     for piece in pieces:
         buffer.offer(piece)
     return list(iter(buffer.take, None))
+
+
+def test_a_device_that_falls_behind_goes_without_extra_frames_for_a_minute_and_loses_nothing(monkeypatch):
+    def seconds(start, end):
+        for t_us in range(T0 + start * SECOND, T0 + end * SECOND, SECOND):
+            frames = tuple(Keyframe(t_us + n, 0, red(), is_extra=n > 0) for n in range(25))
+            yield Piece(
+                a_run(), Batch(period := TimeRange(t_us, t_us + SECOND), random_events(9, period), frames)
+            )
+
+    monkeypatch.setattr(buffering, "LIVE_BYTES", 4 * next(seconds(0, 1)).batch.size_bytes)
+    buffer = Buffer()
+    kept = offer(buffer, seconds(0, 9)) + [offer(buffer, [piece])[0] for piece in seconds(9, 70)]
+    assert [len(piece.batch.keyframes) for piece in kept] == [25] * 2 + [1] * 66 + [25] * 2
+    assert buffer.takes_extras and not any(piece.losses for piece in kept)
+    buffer.note_loss(Loss(kept[-1].batch.period, "a stall"))
+    assert not buffer.takes_extras
 
 
 def test_a_storm_costs_first_the_events_then_the_keyframes_and_all_is_accounted_for(buffer):

@@ -99,7 +99,7 @@ def test_a_change_waits_for_the_device_and_alters_what_it_sends(server, tmp_path
         wait_until(lambda: any(is_thrifty(period)))
 
     for camera, values, problem in [
-        ("stret", {}, "no camera 'stret'"),
+        ("stret", {}, "no camera called 'stret'"),
         ("street", {"gain": "3"}, "no setting 'gain'"),
         ("street", {"refractory": "20s"}, "at most 1.02s"),
         ("street", {"bias": "On=1,1 " * 100}, "cannot be sent"),

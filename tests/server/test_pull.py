@@ -90,9 +90,8 @@ def test_a_live_camera_is_pulled_across_a_cut_link_and_at_once_though_it_greets_
         server = stack.enter_context(Server(tmp_path / "data", "--workers", 0))
         link, archive = stack.enter_context(closing(FlakyLink())), server.archive
         link.target = server.endpoint
-        edge = stack.enter_context(
-            server.start_capture("sim", "porch", "--profile=thrift", "--server", link.endpoint)
-        )
+        thrift = "--profile=thrift", "--keyframe-every=1s"  # `sim` at video rate would lag on a busy machine
+        edge = stack.enter_context(server.start_capture("sim", "porch", *thrift, "--server", link.endpoint))
         edge.wait_for(lambda: archive.cameras() and archive.recordings("porch"), TIMEOUT_S)
         link.set("cut")
         start_us = archive.recordings("porch")[0].period.start_us

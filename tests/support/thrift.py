@@ -40,6 +40,14 @@ def passing_box(seconds, grey=False, still=(), start_us=T0, fps=1):
     return batches
 
 
+def with_extras(seconds):
+    """The same at 10 frames a second, of which all but the first are extra."""
+    return [
+        replace(batch, keyframes=tuple(replace(f, is_extra=bool(f.t_us % SECOND)) for f in batch.keyframes))
+        for batch in passing_box(seconds, fps=10)
+    ]
+
+
 def encoded(batches, **options):
     encoder = Encoder(a_run(sensor=WALL), CaptureOptions("porch", **{"profile": "thrift"} | options))
     *packed, last = map(encoder.pack, range(len(batches)), batches)

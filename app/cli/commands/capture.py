@@ -164,6 +164,7 @@ def command(
         opened = for_capture(opened, frames_from, rig, keyframe_every, frames_size, realtime=realtime)
     if not (opened.live or keyframe_every):  # The originals keep all of a file's frames even under thrift.
         options = replace(options, thrift_keyframe_every_us=DEFAULT_KEYFRAME_EVERY_US)
+    options = replace(options, thrift_asks_for_video=not keyframe_every)
     notifier = Notifier()
     with (
         closing(Link(server, keys)) as link,

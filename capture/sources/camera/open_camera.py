@@ -81,6 +81,11 @@ class OpenCamera:
             if self.shutter:
                 self.shutter.configure(spacing, settings.exposure_us)
 
+    def ask_for_video(self, is_wanted: bool) -> None:
+        with driver_errors("Cannot set up the camera"):
+            if self.shutter:
+                self.shutter.ask_for_video(is_wanted)
+
     def poll(self) -> float:
         """Read what the driver has waiting, and return the seconds until the next poll is due."""
         self._new_events, self._new_keyframes = [], []

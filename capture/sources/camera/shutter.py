@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import timedelta
 
 from evreel.capture.sources.camera.controls import Device
 from evreel.capture.sources.camera.exposure import FIRST_US, LONGEST_US, SHARP_US, LightWatch, Reading, meter
 from evreel.capture.sources.keyframe_trigger import Auto, KeyframeTrigger
-from evreel.capture.sources.keyframes import Spacing
+from evreel.capture.sources.keyframes import VIDEO_EVERY_US, Spacing
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Keyframe
 from evreel.core.time import SECOND
@@ -25,13 +26,15 @@ _RETAKE_POLL_US = SECOND // 100
 _MAX_RETAKES = 8
 """Under a strobe no exposure is right twice, and some keyframe is better than none."""
 _MOVING_FOR_US = SECOND // 2
+_LIGHT_AGAIN_US = VIDEO_EVERY_US * 2 // 3
+"""Video stops when an exposure no longer fits between its frames, and starts again at one this short."""
 
 
 class Shutter:
     """Takes a snapshot for each keyframe, and another at once for as long as it is badly exposed.
 
-    The sensor takes no other frames: reading them all to discard most would save no power. Times are on the
-    camera's clock. The methods raise what the driver raises.
+    Unless video is asked for, the sensor takes no other frames: reading them all to discard most would save
+    no power. Times are on the camera's clock. The methods raise what the driver raises.
     """
 
     def __init__(self, device: Device, sensor: Sensor) -> None:
@@ -44,7 +47,7 @@ class Shutter:
         self._is_owed, self._retakes = True, 0
         self._asked_us: int | None = None
         self._due_us = self._kept_us = 0
-        self._said_grey = False
+        self._said_grey = self._wants_video = self._is_dark = self._takes_video = False
         if self._has_controls:
             device.setAutoExposure(False)
             device.setColorMode(device.ColorMode.DEFAULT)
@@ -55,11 +58,13 @@ class Shutter:
         self._trigger = KeyframeTrigger(self._sensor, spacing if isinstance(spacing, Auto) else Auto())
         self._fixed_us, self._due_us = fixed_exposure_us, 0
         self._longest_us = min(self._every_us or LONGEST_US, LONGEST_US)
-        self._by_snapshot = self._has_controls and (self._every_us or _DENSE_US) >= _DENSE_US
-        if self._has_controls:
-            if self._every_us and not self._by_snapshot:
-                self._device.setFrameInterval(timedelta(microseconds=self._every_us))
-            self._device.setFramesRunning(not self._by_snapshot)
+        self._set_timing()
+
+    def ask_for_video(self, is_wanted: bool) -> None:
+        """Take extra frames between the keyframes, whenever there is light enough."""
+        self._wants_video = is_wanted
+        if self._takes_video != self._should_take_video:
+            self._set_timing()
 
     def ask_for_keyframe(self) -> None:
         self._is_owed = True
@@ -79,8 +84,12 @@ class Shutter:
         """Yield the keyframes that have arrived, and start the next if it is time."""
         while (frame := self._device.getNextFrame()) is not None:
             self._asked_us = None
-            if (keyframe := self._as_keyframe(frame)) and self._keeps(keyframe):
-                yield keyframe
+            if keyframe := self._as_keyframe(frame):
+                if self._keeps(keyframe):
+                    self._note_darkness()
+                    yield keyframe
+                elif self._takes_video and not self._retakes:
+                    yield replace(keyframe, is_extra=True)
         if not self._every_us:
             self._is_owed |= self._trigger.claim(now_us, now_us + _NEXT_CHANCE_US)
         elif self._by_snapshot and now_us >= self._due_us:
@@ -95,13 +104,34 @@ class Shutter:
             self._device.snapshot()
             self._asked_us = now_us
 
+    @property
+    def _should_take_video(self) -> bool:
+        fits = self._fixed_us <= VIDEO_EVERY_US if self._fixed_us else not self._is_dark
+        return self._wants_video and self._has_controls and fits
+
+    def _set_timing(self) -> None:
+        self._takes_video = self._should_take_video
+        interval_us = VIDEO_EVERY_US if self._takes_video else self._every_us
+        self._by_snapshot = self._has_controls and (interval_us or _DENSE_US) >= _DENSE_US
+        if self._has_controls:
+            if interval_us and not self._by_snapshot:
+                self._device.setFrameInterval(timedelta(microseconds=interval_us))
+            self._device.setFramesRunning(not self._by_snapshot)
+
+    def _note_darkness(self) -> None:
+        self._is_dark = self._reading.still_us > (_LIGHT_AGAIN_US if self._is_dark else VIDEO_EVERY_US)
+        self.ask_for_video(self._wants_video)
+
     def _keeps(self, frame: Keyframe) -> bool:
+        since_us = abs(frame.t_us - self._kept_us)
         if self._every_us and not self._by_snapshot:
-            self._is_owed |= abs(frame.t_us - self._kept_us) >= self._every_us * 9 // 10
+            early_us = VIDEO_EVERY_US // 2 if self._takes_video else self._every_us // 10
+            self._is_owed |= since_us >= self._every_us - early_us
         if not self._has_controls:
             self.exposure_us = frame.exposure_us
         elif not self._is_well_exposed(frame) and self._retakes < _MAX_RETAKES:
-            self._is_owed, self._retakes = True, self._retakes + 1
+            self._is_owed |= not self._takes_video or since_us >= _DENSE_US  # Flicker must not fill the ring.
+            self._retakes += 1
             return False
         is_kept, self._is_owed, self._retakes = self._is_owed, False, 0
         self._kept_us = frame.t_us if is_kept else self._kept_us

@@ -49,6 +49,10 @@ class CameraSource(Source):
         if self._camera and self._camera.shutter:
             self._camera.shutter.ask_for_keyframe()
 
+    def ask_for_video(self, is_wanted: bool) -> None:
+        if self._camera:
+            self._camera.ask_for_video(is_wanted)
+
     def open(self) -> None:
         if self._camera is None:
             camera = OpenCamera(self._serial)

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
 import numpy as np
 import pytest
@@ -104,6 +104,26 @@ def test_a_keyframe_can_be_asked_for_and_stops_no_later_one(usb, every_us):
         source.ask_for_keyframe()
         next_keyframe(batches, now_us())
         assert camera.frames_run == (every_us < SECOND)
+
+
+def test_a_davis_takes_extra_frames_for_video_while_there_is_light_enough(usb):
+    camera, source = usb.plug_in(GREY_DAVIS), open_source("camera", duration_us=60 * SECOND)
+    source.ask_for_video(True)
+    with closing(source.play(threading.Event())) as batches:
+        frames = (frame for batch in batches for frame in batch.keyframes)
+        first = next(frames)
+        extras = list(takewhile(lambda frame: frame.is_extra, frames))
+        assert not first.is_extra and 0.9 * SECOND < extras[-1].t_us - first.t_us < SECOND
+        assert np.median(np.diff([frame.t_us for frame in extras])) == pytest.approx(40_000, abs=1000)
+        camera.light_us = 70_000
+        assert_well_exposed(
+            next(frame for frame in frames if frame.exposure_us > 50_000 and not frame.is_extra)
+        )
+        assert not camera.frames_run
+        camera.light_us = 4000
+        wait_until(lambda: camera.frames_run, lambda: next(batches))
+        source.adjust(CameraSettings(50_000), SECOND)
+        assert not camera.frames_run
 
 
 def test_a_davis_takes_exposure_biases_and_filters(usb):

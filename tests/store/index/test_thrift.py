@@ -9,14 +9,16 @@ from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import write_aedat4
 from evreel.server.http.latest import latest_keyframe
 from evreel.store.archive import Archive
+from evreel.store.device_requests import ask
 from evreel.store.originals import PackedRecording
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
+from evreel.transport.requests import PULL
 from support.chunks import add, between, forget_index
 from support.daemons import Server
 from support.edge import T0, Played, all_keyframes
 from support.scenes import psnr
-from support.thrift import WALL, passing_box, thriftily
+from support.thrift import WALL, encoded, passing_box, thriftily, with_extras
 
 BATCHES = passing_box(25)
 
@@ -55,6 +57,18 @@ def test_video_is_read_from_any_time_and_without_its_traces(data):
     assert packed.keyframe_times() == [frame.t_us for frame in batches[4].keyframes] and not len(batch.events)
     for keyframe, frame in zip(batch.keyframes, batches[4].keyframes, strict=True):
         assert psnr(keyframe.image, frame.image) > 33
+
+
+@pytest.mark.parametrize("is_pulled", [False, True])
+def test_originals_with_fewer_frames_replace_video_only_if_they_were_pulled(data, is_pulled):
+    packed, period = encoded(with_extras(3)), TimeRange(T0, T0 + 3 * SECOND)
+    with open_store(data) as store:
+        add(store, [chunk for each in packed for chunk in each.chunks])
+        if is_pulled:
+            ask(store.folder, "porch", PULL, period)
+        add(store, [each.original for each in packed])
+    (stored,) = Archive(data).recordings("porch")
+    assert stored.period == period and len(all_keyframes(stored)) == (3 if is_pulled else 30)
 
 
 def test_a_lost_base_costs_only_the_keyframes_up_to_the_next_whole_one(data, short_chains):
