@@ -20,7 +20,7 @@ TREE ?= build/lint
 # A colon names a part, as in BENCHMARKS=rendering:empty. With OTHER, another install's folder of programs,
 # those that are COMPARED measure that too.
 COMPARED := commands capture ingest rendering reconstruction
-BENCHMARKS ?= $(COMPARED) readers export playback archive live episodes:night thrift:cost rig
+BENCHMARKS ?= $(COMPARED) readers export playback archive live episodes:night thrift rig
 
 .PHONY: demo test faults bench gpu-check check-in-venv gpu-extra docs lint format torch clean
 

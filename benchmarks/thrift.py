@@ -6,6 +6,8 @@ python benchmarks/thrift.py cost
 python benchmarks/thrift.py sizes
 python benchmarks/thrift.py keyframes one-by-one-person-detection.mp4
 
+With no part, it gives the `cost` of a camera's default.
+
 A video is simulated once, and kept in build/benchmarks/. Thrift's bytes are all that capture counts for its
 link: messages, replies, greetings and their headers. x264's are its bare stream. PSNR is in RGB, of the same
 frames and after the same conversion of colours.
@@ -22,8 +24,8 @@ from pathlib import Path
 import av
 import click
 import numpy as np
-from inputs import CACHE, DAVIS, recordings_option, tiled, to_and_fro
-from meter import EVREEL, cost_of
+from inputs import CACHE, DAVIS, recordings, recordings_option, tiled, to_and_fro
+from meter import EVREEL, PYTHON, Cost, cost_of
 
 from evreel.capture.chunker import Chunker
 from evreel.capture.encoder import CaptureOptions, Encoder
@@ -118,7 +120,6 @@ def sparse(cuts: list[Batch]) -> list[Batch]:
 
 FORMS = {"all frames": list, "a frame a second": sparse}
 """What the camera gives thrift."""
-forms_option = click.option("--form", "forms", multiple=True, type=click.Choice(FORMS), default=tuple(FORMS))
 
 
 def kbit_s_of(chunks: list[Chunk]) -> float:
@@ -179,9 +180,11 @@ def frames_in(cuts: Iterable[Batch]) -> list[Keyframe]:
     return [frame for batch in cuts for frame in batch.keyframes]
 
 
-@click.group(help=__doc__, context_settings={"show_default": True})
-def main() -> None:
-    pass
+@click.group(help=__doc__, context_settings={"show_default": True}, invoke_without_command=True)
+@click.pass_context
+def main(context: click.Context) -> None:
+    if not context.invoked_subcommand:
+        context.invoke(cost, recordings=recordings(), forms=("a camera's default",))
 
 
 @main.command()
@@ -193,7 +196,7 @@ def main() -> None:
 @click.option(
     "--score-every", default=7, help="Score one frame in so many. It must not divide the frame rate."
 )
-@forms_option
+@click.option("--form", "forms", multiple=True, type=click.Choice(FORMS), default=tuple(FORMS))
 @click.option("-o", "--out", type=click.Path(dir_okay=False), help="Draw the curves in this picture.")
 def curves(videos, recordings, road, seconds, qualities, score_every, forms, out) -> None:
     """Bytes against PSNR, for thrift with `fusion` and for x264."""
@@ -257,29 +260,43 @@ def quiet(recordings: Path, minutes: int) -> None:
     print_table(("Scene", "Camera gives", "kbit/s", "x264, CRF 23", "Ratio", "Episodes found"), rows)
 
 
+CAPTURES = {
+    "a camera's default": ((PYTHON, Path(__file__).with_name("as_camera.py")), list),
+    "every frame kept": (EVREEL, list),
+    "a frame a second": (EVREEL, sparse),
+}
+"""The command that captures a scene, and the frames that it is given."""
+
+
 @main.command()
 @recordings_option
 @click.option("--minutes", default=3)
-@forms_option
+@click.option("--form", "forms", multiple=True, type=click.Choice(CAPTURES), default=tuple(CAPTURES))
 def cost(recordings: Path, minutes: int, forms: tuple[str, ...]) -> None:
     """CPU and memory of a real `evreel capture` on those scenes, start-up included, beside ffmpeg's x264."""
     road, rows = take_of(recordings / "road.aedat4"), []
-    for (name, busy_s), form in product([("empty", 0), ("now and then", 9)], forms):
+    for name, busy_s in ("empty", 0), ("now and then", 9):
         cuts = list(alternating(road, minutes, busy_s))
-        with tempfile.TemporaryDirectory() as folder, Router() as router:
-            file, raw = Path(folder, "scene.aedat4"), Path(folder, "frames.grey")
-            write_aedat4(file, Played(FORMS[form](cuts), DAVIS))
-            with raw.open("wb") as frames:
-                frames.writelines(frame.image.tobytes() for frame in frames_in(cuts))
-            where = "--camera=bench", f"--server={router.address}", f"--spool={folder}/spool"
-            ours = cost_of(*EVREEL, "capture", f"--source={file}", "--profile=thrift", *where)
-            source = "-f rawvideo -pix_fmt gray -s 346x260 -r 25 -i"
-            encode = "-c:v libx264 -preset veryfast -pix_fmt yuv420p -threads 1 -f null -"
-            peer = cost_of("ffmpeg", *source.split(), raw, *encode.split())
-        kbit_s = sum(link_bytes(len(seal(message))) for message in router.messages) * 8e-3 / 60 / minutes
-        figures = kbit_s, ours.cpu_s, peer.cpu_s, ours.cpu_s / peer.cpu_s, ours.peak_mb
-        rows.append((name, form, *(f"{figure:.2f}" for figure in figures)))
-    print_table(("Scene", "Camera gives", "kbit/s", "CPU s", "x264's", "Ratio", "Peak MB"), rows)
+        peer = x264_cost(frames_in(cuts))
+        for form in forms:
+            command, thinned = CAPTURES[form]
+            with tempfile.TemporaryDirectory() as folder, Router() as router:
+                write_aedat4(file := Path(folder, "scene.aedat4"), Played(thinned(cuts), DAVIS))
+                where = "--camera=bench", f"--server={router.address}", f"--spool={folder}/spool"
+                ours = cost_of(*command, "capture", f"--source={file}", "--profile=thrift", *where)
+            kbit_s = sum(link_bytes(len(seal(message))) for message in router.messages) * 8e-3 / 60 / minutes
+            figures = kbit_s, ours.cpu_s, peer.cpu_s, ours.cpu_s / peer.cpu_s, ours.peak_mb
+            rows.append((name, form, *(f"{figure:.2f}" for figure in figures)))
+    print_table(("Scene", "Frames", "kbit/s", "CPU s", "x264's", "Ratio", "Peak MB"), rows)
+
+
+def x264_cost(frames: list[Keyframe]) -> Cost:
+    with tempfile.NamedTemporaryFile() as raw:
+        raw.writelines(frame.image.tobytes() for frame in frames)
+        raw.flush()
+        source = "-f rawvideo -pix_fmt gray -s 346x260 -r 25 -i"
+        encode = "-c:v libx264 -preset veryfast -pix_fmt yuv420p -threads 1 -f null -"
+        return cost_of("ffmpeg", *source.split(), raw.name, *encode.split())
 
 
 @main.command()
