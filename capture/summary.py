@@ -19,7 +19,7 @@ def summarise(totals: Totals, source: Source, options: CaptureOptions) -> Iterat
     if source.skipped_frames:
         yield f"Left out {source.skipped_frames:,} of the file's frames, for --keyframe-every."
     if totals.thrifty_chunks:
-        yield "Thrift sent a small version, with fewer frames. The originals wait here for `evreel pull`."
+        yield "Thrift sent a small version. The originals wait here for `evreel pull`."
     if len(source.streams) > 1 + source.has_frames:
         kept = "events and frames" if source.has_frames else "events"
         yield f"Only {kept} are kept, of the file's streams: {', '.join(source.streams)}."

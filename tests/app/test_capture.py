@@ -49,7 +49,7 @@ def test_a_file_arrives_exactly_at_the_finest_bin(send, file):
         ([], 30, "Events are timed to 1 ms"),
         (["--keyframe-every=1s"], 4, "Left out 26 of the file's frames"),
         (["--keyframe-every=1s", "--duration=1.5s"], 2, "Left out 13 of the file's frames"),
-        (["--profile=thrift"], None, "The originals wait here"),
+        (["--profile=thrift"], 12, "The originals wait here"),  # the first second, and then one a second
     ],
 )
 def test_a_file_keeps_all_its_frames_unless_asked_and_says_what_is_left_out(
@@ -59,7 +59,7 @@ def test_a_file_keeps_all_its_frames_unless_asked_and_says_what_is_left_out(
         where = "--server", router.address, "--spool", tmp_path / "spool"
         log = evreel("capture", "--source", file, "--camera", "porch", *where, *options).stderr
     count = sum(len(chunk.keyframes) for chunk in router.chunks)
-    assert count == sent if sent else count <= 4
+    assert count == sent
     assert said in log and ("Left out" in log) == ("Left out" in said)
 
 
