@@ -16,12 +16,9 @@ _ON_DEMAND = 2
 """A seek takes only a block or two, so no work is done ahead until this many have been asked for."""
 
 
-def mapped_ahead(work: Callable[[T], R], items: Iterable[T], threads: int = _MOST_THREADS) -> Iterator[R]:
-    """Do as `map` does, on threads. It gains only if `work` lets go of the interpreter's lock.
-
-    With one thread, the items are worked on in their order.
-    """
-    items, threads = iter(items), min(threads, usable_cores())
+def mapped_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """Do as `map` does, on threads. It gains only if `work` lets go of the interpreter's lock."""
+    items, threads = iter(items), min(_MOST_THREADS, usable_cores())
     yield from map(work, islice(items, _ON_DEMAND))
     with ThreadPoolExecutor(threads, "reader") as pool:
         begun: deque[Future[R]] = deque()

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
-from evreel.formats.ahead import mapped_ahead
 from evreel.formats.inference.size import size_in
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.prophesee.evt2 import Evt2Decoder
@@ -68,7 +67,7 @@ class RawReader(Reader):
         if self._encoding == "3":
             from evreel.formats.prophesee.evt3 import Evt3Decoder  # the others need no compiler
 
-            return mapped_ahead(Evt3Decoder().decode, blocks, threads=1)
+            return map(Evt3Decoder().decode, blocks)
         decoder = Evt2Decoder()
         if self._encoding == "2":
             return map(decoder.decode, blocks)

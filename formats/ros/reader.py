@@ -14,7 +14,6 @@ from rosbags import rosbag1, rosbag2
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.recording import Keyframe, size_of
-from evreel.formats.ahead import mapped_ahead
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.reader import Reader, in_groups
 from evreel.formats.ros.messages import (
@@ -77,7 +76,7 @@ class RosReader(Reader):
     def _events_from(self, place: int) -> Iterator[Events]:
         messages = self._messages(self._topic, place)
         if not self._is_packed:
-            yield from mapped_ahead(events_in_arrays, in_groups(messages, ARRAY_EVENT_BYTES))
+            yield from map(events_in_arrays, in_groups(messages, ARRAY_EVENT_BYTES))
             return
         decoder = PacketDecoder(self._offset_us)
         for group in in_groups(decoder.decode(EventPacket.of(message)) for message in messages):
