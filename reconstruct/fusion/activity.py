@@ -79,8 +79,8 @@ class Activity:
 
 
 def lively(counts: Picture, seconds: float) -> Tiles:
-    """Return the tiles that had more events in that time than noise explains, with three around them."""
-    return widened(_clusters(counts, _noise(counts, seconds)), 3)
+    """Return the tiles that had more events in that time than noise explains, with four around them."""
+    return widened(_clusters(counts, _noise(counts, seconds)), 4)
 
 
 def _noise(counts: Picture, seconds: float) -> float:

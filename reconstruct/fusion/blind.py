@@ -1,5 +1,6 @@
 """Draws from events alone, where they show something."""
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +12,7 @@ from evreel.core.time import TimeRange
 from evreel.reconstruct.filters import mix, saturate
 from evreel.reconstruct.fusion.activity import lively
 from evreel.reconstruct.fusion.runtime import Network
-from evreel.reconstruct.fusion.tiles import regions
+from evreel.reconstruct.fusion.tiles import regions, to_pixels
 from evreel.reconstruct.leaky import LeakyCounts
 
 BLIND_MEMORIES_S = (0.02, 0.07, 0.22, 0.7)
@@ -33,11 +34,15 @@ def draw_blind(network: Network, counts: Picture, ahead: Picture, hot: NDArray[n
     """Return the brightness, from the `counts` of each of `BLIND_MEMORIES_S` and the `foresight`."""
     image = np.full(hot.shape, BLIND_GREY, np.uint8)
     total = (counts[-1, 0] + counts[-1, 1] + ahead[0, 0] + ahead[0, 1]) * ~hot
-    for region in regions(lively(total, BLIND_MEMORIES_S[-1]), *hot.shape):
+    tiles = lively(total, BLIND_MEMORIES_S[-1])
+    tiles |= tiles.mean() > 0.5  # The camera moves, so even a few events are texture.
+    shares = (2 * cv2.blur(tiles.astype(np.float32), (5, 5)) - 1.2).clip(0) / 0.8
+    for region in regions(tiles, *hot.shape):
         seen = np.concatenate([each[:, :, *region.area] for each in (counts, ahead)]) * ~hot[region.area]
         made = network([*np.pad(blind_planes(seen), [(0, 0), *[(_MARGIN, _MARGIN)] * 2], "reflect")])
         made = made[0, _MARGIN:-_MARGIN, _MARGIN:-_MARGIN]
-        image[region.area] = mix(image[region.area], saturate(made), region.cover(3))
+        share = to_pixels(region.part_of(shares), region.area)
+        image[region.area] = mix(image[region.area], saturate(made), share)
     return image
 
 

@@ -1,7 +1,7 @@
 """Squares of 8 × 8 pixels, and the regions of them that are worked on."""
 
 from dataclasses import dataclass
-from typing import Any, cast
+from typing import Any
 
 import cv2
 import numpy as np
@@ -25,15 +25,14 @@ class Region:
     area: Area
     tiles: Tiles
 
-    def cover(self, fringe: int = 1) -> Picture:
-        """For each pixel: 1 inside those tiles, falling to 0 across the outermost `fringe` of them."""
-        tiles = cv2.blur(self.tiles.astype(np.float32), (2 * fringe - 1,) * 2)
-        return (2 * to_pixels(cast(Picture, tiles), self.area) - 1).clip(0, 1)
+    def cover(self) -> Picture:
+        """For each pixel: 1 inside those tiles, falling to 0 across the outermost."""
+        return (2 * to_pixels(self.tiles.astype(np.float32), self.area) - 1).clip(0, 1)
 
-    def part_of(self, tiles: Tiles) -> Tiles:
-        """Those of the whole picture's `tiles` that are this region's."""
+    def part_of(self, tiles: NDArray[Any]) -> NDArray[Any]:
+        """Return this region's part of what the whole picture has for each tile."""
         top, left = (side.start // TILE for side in self.area)
-        return self.tiles & tiles[top : top + self.tiles.shape[0], left : left + self.tiles.shape[1]]
+        return self.tiles * tiles[top : top + self.tiles.shape[0], left : left + self.tiles.shape[1]]
 
 
 def regions(tiles: Tiles, height: int, width: int) -> list[Region]:

@@ -66,7 +66,7 @@ class Track:
         distance_us = abs(t_us - self._origin_us)
         index = bisect_right(self._distances_us, distance_us) - 1
         flow, luma, memory = self._kept[index]
-        fix = Fix(flow.astype(np.float32) / _FLOW_STEPS, luma, memory)
+        fix = Fix(np.divide(flow, _FLOW_STEPS, dtype=np.float32), luma, memory)
         return fix if self._distances_us[index] == distance_us else self._step(fix, guide)
 
     def warp(self, image: _Array, flow: Picture, method: int = cv2.INTER_LINEAR) -> _Array:

@@ -77,7 +77,7 @@ def test_without_keyframes_silence_is_plain_grey(fusion):
 
 def test_without_keyframes_real_sparks_are_bright(fusion, recordings):
     frame = play(fusion, Aedat4Reader(recordings / "sparklers.aedat4"))[-1]
-    assert (frame > 220).mean() > max(0.005, 2 * (frame < 30).mean())
+    assert (frame > 220).mean() > max(0.002, 10 * (frame < 30).mean())
 
 
 def test_nothing_jumps_at_a_keyframe(fusion):
