@@ -12,8 +12,8 @@ from evreel.reconstruct.bridge.engine import Drawn, Survey
 from evreel.reconstruct.fusion.tiles import tile_counts
 
 _LONGEST_US = SECOND // 60
-_MOST_EVENTS = 32
-"""In any one tile. An edge of good contrast makes that many by moving one pixel."""
+_MOST_EVENTS = 80
+"""In any one tile. A strong edge makes that many by moving one pixel."""
 
 
 def worth_drawing(surveyed: Survey, times: Times) -> Times:

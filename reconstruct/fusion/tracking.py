@@ -54,7 +54,6 @@ class Track:
     def __init__(self, origin_us: int, luma: Image, guides: Sequence[tuple[int, Image]]) -> None:
         self._origin_us, self._luma = origin_us, luma
         self._half = (luma.shape[0] + 1) // 2, (luma.shape[1] + 1) // 2
-        self._grids = {shape: _grid(*shape) for shape in (luma.shape, self._half)}
         self._distances_us, self._kept = [0], [(np.zeros((*self._half, 2), np.int16), luma, luma)]
         for t_us, guide in sorted(guides, key=lambda timed: abs(timed[0] - origin_us)):
             fix = self.at(t_us, guide)
@@ -72,8 +71,9 @@ class Track:
     def warp(self, image: _Array, flow: Picture, method: int = cv2.INTER_LINEAR) -> _Array:
         """Fetch each pixel of a full-size or half-size `image` from where `flow` points."""
         shape = image.shape[:2]
-        places = (flow if shape == self._half else resize(2 * flow, *shape)) + self._grids[shape]
-        return cast(_Array, cv2.remap(image, places, None, method, borderMode=cv2.BORDER_REPLICATE))
+        shifts = flow if shape == self._half else resize(2 * flow, *shape)
+        method |= cv2.WARP_RELATIVE_MAP
+        return cast(_Array, cv2.remap(image, shifts, None, method, borderMode=cv2.BORDER_REPLICATE))
 
     def _step(self, fix: Fix, guide: Image) -> Fix:
         step = _optical_flow(resize(guide, *self._half), resize(fix.memory, *self._half))
@@ -91,10 +91,6 @@ class Track:
         doubt = blur((other - base) ** 2, 1.0) / blur((0.13 * (base + DARK_LEVEL)) ** 2, 1.0)
         share = resize(np.asarray(most / (1 + doubt**2), np.float32), *known.shape)
         return saturate(known + share * cv2.subtract(offered, known, dtype=cv2.CV_32F))
-
-
-def _grid(height: int, width: int) -> Picture:
-    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
 
 
 def _optical_flow(source: Image, destination: Image) -> Picture:
