@@ -32,7 +32,9 @@ class Region:
     def part_of(self, tiles: NDArray[Any]) -> NDArray[Any]:
         """Return this region's part of what the whole picture has for each tile."""
         top, left = (side.start // TILE for side in self.area)
-        return self.tiles * tiles[top : top + self.tiles.shape[0], left : left + self.tiles.shape[1]]
+        return np.asarray(
+            self.tiles * tiles[top : top + self.tiles.shape[0], left : left + self.tiles.shape[1]]
+        )
 
 
 def regions(tiles: Tiles, height: int, width: int) -> list[Region]:
