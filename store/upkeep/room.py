@@ -34,14 +34,18 @@ class Room:
         """The room that the last call of `excess` was aiming for."""
         self._usual: float = counter(store.db, "usual_bytes")
         self._judged_s = time.monotonic()
-        self._expected_room, self._settled_s = 0, 0.0
+        self._expected_room, self._unfreed_bytes, self._settled_s = 0, 0, 0.0
 
     def free_bytes(self) -> int:
+        """Count what was just deleted as free, but only as far as the disk has yet to show it."""
         room = room_bytes(self._store.folder)
-        return max(room, self._expected_room) if time.monotonic() < self._settled_s else room
+        if time.monotonic() < self._settled_s:
+            return max(room, min(room + self._unfreed_bytes, self._expected_room))
+        return room
 
     def note_deleted(self, room_before: int, size: int) -> None:
         self._expected_room, self._settled_s = room_before + size, time.monotonic() + _SETTLE_S
+        self._unfreed_bytes = self._expected_room - room_bytes(self._store.folder)
 
     def excess(self, room: int, footage_bytes: int, protected_bytes: int) -> int:
         """Return how many bytes to delete now."""

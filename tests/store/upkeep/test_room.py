@@ -15,6 +15,7 @@ from evreel.store.jobs import rerender
 from evreel.store.model import DAY_US, DELETED, DELETED_FOR_ROOM, MAX_FAILURES
 from evreel.store.status import CameraLimits, Limit, Limits, ServerReport, write_report
 from evreel.store.upkeep.retention import Retention
+from evreel.store.upkeep.room import Room
 from evreel.transport.steady import Host
 from support.chunks import NOW_US, add, at, between, claim_all, finish, make_run, queue_of, seconds
 
@@ -219,3 +220,15 @@ def test_status_says_how_much_fits_and_warns_days_ahead(store, archive, disk, ca
     write_report(store.db, ServerReport(limits=limits), running=False)
     print_status(archive.status())
     assert "holds about 10 h of originals, not 30 d" in capsys.readouterr().out
+
+
+def test_room_that_a_disk_frees_late_is_counted_and_room_that_is_used_again_is_not(store, disk, monkeypatch):
+    monkeypatch.setattr("evreel.store.upkeep.room._SETTLE_S", 30)
+    room = Room(store, None)
+    before = room.free_bytes()
+    room.note_deleted(before, MB)
+    assert room.free_bytes() == before + MB
+    disk.others += 3 * MB
+    assert room.free_bytes() == before - 2 * MB
+    disk.others -= 4 * MB
+    assert room.free_bytes() == before + MB

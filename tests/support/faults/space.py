@@ -7,6 +7,7 @@ from unittest.mock import patch
 
 from evreel.formats.video import video_info
 from evreel.store.model import DELETED_FOR_ROOM
+from evreel.transport.envelope import seal
 from support.chunks import at, make_run
 from support.daemons import TIMEOUT_S, Server, wait_until
 from support.faults.disks import BRIDGE, fill, run_check, small_disk
@@ -25,6 +26,13 @@ def run(scratch):
 
 def _problem(server):
     return json.loads(ask(server, "/healthz").body)["problem"] or ""
+
+
+def _is_answered(server, chunk):
+    """A full disk leaves a chunk unanswered, and an edge sends it again."""
+    with server.connect() as socket:
+        socket.send_multipart([b"0", seal(chunk)])
+        return bool(socket.poll(1000))
 
 
 def _shortages(home, disk):
@@ -53,8 +61,8 @@ def _no_limit(home, disk):
             server.send(chunk)
         server.wait_until_rendered()
         (disk / "ballast").write_bytes(bytes(server.archive.status().disk.free_bytes - 50_000))
-        for first in range(80, 121, 4):
-            server.send(*chunks[first : first + 4])
+        for chunk in chunks[80:]:
+            wait_until(lambda chunk=chunk: _is_answered(server, chunk))
         server.wait_until_rendered()
         assert server.archive.cameras()[0].events == 300 * 120
         assert server.archive.gaps()[0].reason == DELETED_FOR_ROOM
