@@ -44,7 +44,7 @@ _CYCLE = 16
 """With one reference frame, as both presets have, x264 numbers its frames modulo this."""
 
 
-class Encoder:
+class H264Encoder:
     """Sets up a libx264 context for pictures of one size, and encodes them. `count` is how many so far.
 
     A repeat is a frame in which every block is skipped. x264 never sees those, so they are slipped into its
@@ -120,7 +120,7 @@ def repeats_of(size: Sensor, fps: Fraction, quickly: bool) -> tuple[bytes, ...]:
     """
     grey = np.full((size.height * 3 // 2, size.width), 128, np.uint8)
     frames = (av.VideoFrame.from_ndarray(grey, "yuv420p") for _ in range(1 + _CYCLE))
-    encoder = Encoder(av.CodecContext.create("libx264", "w"), size, fps, quickly)
+    encoder = H264Encoder(av.CodecContext.create("libx264", "w"), size, fps, quickly)
     return tuple(map(bytes, encoder.packets(frames)))[1:]
 
 

@@ -18,7 +18,7 @@ from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import NoFramesError, replacing, scratch_in
 from evreel.core.time import SECOND
-from evreel.formats.h264 import Encoder, Pictures, even_size
+from evreel.formats.h264 import H264Encoder, Pictures, even_size
 
 Tags = Mapping[str, str]
 
@@ -133,7 +133,7 @@ def _encode(path: Path, images: Pictures, fps: Fraction, tags: Tags, quickly: bo
         raise NoFramesError
     with create_mp4(path, tags) as container:
         stream = container.add_stream("libx264", fps)
-        encoder = Encoder(stream.codec_context, even_size(first), fps, quickly)
+        encoder = H264Encoder(stream.codec_context, even_size(first), fps, quickly)
         for packet in encoder.packets(chain([first], images)):
             packet.stream = stream
             container.mux_one(packet)

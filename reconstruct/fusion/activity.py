@@ -9,7 +9,7 @@ import numpy as np
 from evreel.core.colour import Picture, as_rgb
 from evreel.reconstruct.bridge.engine import Survey
 from evreel.reconstruct.filters import blur
-from evreel.reconstruct.fusion.things.scene import Scene
+from evreel.reconstruct.fusion.things.scene import ThingScene
 from evreel.reconstruct.fusion.tiles import TILE, Tiles, tile_counts, tiled, to_pixels, touched, widened
 
 _LOUDEST_NOISE_HZ = 2.5
@@ -26,7 +26,7 @@ class Activity:
     Until a tile's events begin, the first keyframe shows it as it is, and once they end, the last does.
     """
 
-    def __init__(self, surveyed: Survey, scene: Scene | None) -> None:
+    def __init__(self, surveyed: Survey, scene: ThingScene | None) -> None:
         self._scene = scene
         segment, tally = surveyed.segment, surveyed.tally
         self._period, self._area = segment.period, (slice(0, tally.on.shape[0]), slice(0, tally.on.shape[1]))

@@ -11,7 +11,7 @@ from evreel.core.recording import Image, Keyframe
 from evreel.core.time import SECOND, Times
 from evreel.reconstruct.bridge.integral import Estimate, Integral
 from evreel.reconstruct.filters import blur, mix, resize, saturate, to_ycc
-from evreel.reconstruct.fusion.things.scene import Scene
+from evreel.reconstruct.fusion.things.scene import ThingScene
 from evreel.reconstruct.fusion.tracking import Fix, Track, waypoints
 
 LUMAS = 8
@@ -68,7 +68,12 @@ class KeyedPlanes:
     """Tracks the keyframes when it is made, by `mapper`. After that, any thread may ask for a time."""
 
     def __init__(
-        self, integral: Integral, times: Times, exposure_us: int, scene: Scene | None, mapper: Mapper = map
+        self,
+        integral: Integral,
+        times: Times,
+        exposure_us: int,
+        scene: ThingScene | None,
+        mapper: Mapper = map,
     ) -> None:
         self._integral, self._exposure_us = integral, exposure_us
 

@@ -13,7 +13,7 @@ from evreel.core.time import SECOND, now_us
 from evreel.core.units import format_duration, quantity
 from evreel.footage.times import format_range
 from evreel.server.render.job import LoadError, Order, Rendered
-from evreel.server.render.pacer import Pacer
+from evreel.server.render.lag_judge import LagJudge
 from evreel.server.render.worker import NotBegunError, Worker
 from evreel.store.archive import Archive
 from evreel.store.files.clips import ClipFacts
@@ -68,7 +68,7 @@ class WorkerGroup:
         self._archive = Archive(store.folder.root)
         self._threads = ThreadPoolExecutor(len(workers) or 1, "worker")
         self._slots = [_Slot(worker) for worker in workers]
-        self._pacer = Pacer(len(workers))
+        self._lag_judge = LagJudge(len(workers))
         self._profiled_us: dict[str, int] = {}
 
     @property
@@ -85,7 +85,7 @@ class WorkerGroup:
         )
 
     def speed_of(self, camera: str) -> float | None:
-        return self._pacer.speed_of(camera)
+        return self._lag_judge.speed_of(camera)
 
     def step(self) -> None:
         """Store finished clips, and hand out jobs.
@@ -111,7 +111,7 @@ class WorkerGroup:
                     slot.doing = self._begin(slot.worker.load)
             elif has_jobs and (job := self._queue.claim(self.model)):
                 self.worked_s = slot.since_s = slot.worker.renewed_s = time.monotonic()
-                is_hurried = self._pacer.begin(job, now_us())
+                is_hurried = self._lag_judge.begin(job, now_us())
                 slot.job, slot.doing = job, self._begin(self._render, slot.worker, job, is_hurried)
             else:
                 has_jobs = False
@@ -163,7 +163,7 @@ class WorkerGroup:
 
     def _learn(self, job: Job, rendered: Rendered, cost_s: float) -> None:
         camera = job.run.camera
-        self._pacer.finish(job, cost_s)
+        self._lag_judge.finish(job, cost_s)
         # What a backlog or a rerender teaches must not replace what newer footage has taught.
         if not job.is_rerender and job.period.end_us >= self._profiled_us.get(camera, 0):
             self._profiled_us[camera] = job.period.end_us

@@ -18,7 +18,7 @@ from evreel.reconstruct.fusion.things.background import background, difference
 from evreel.reconstruct.fusion.things.cutouts import Cutout, cutouts
 from evreel.reconstruct.fusion.things.paths import STEPS_PER_EVENT, Sight, find_path
 from evreel.reconstruct.fusion.things.poses import Template
-from evreel.reconstruct.fusion.things.scene import SAME_PLACE, Scene, Thing
+from evreel.reconstruct.fusion.things.scene import SAME_PLACE, Thing, ThingScene
 from evreel.reconstruct.fusion.tiles import Tiles, touched
 from evreel.reconstruct.fusion.tracking import waypoints
 
@@ -29,7 +29,7 @@ _MOST_UNEXPLAINED = 0.3
 """Of the other keyframe's difference from the background, where a thing arrives."""
 
 
-def find_things(surveyed: Survey, wanted: Times, least_colour: float = 11) -> Scene | None:
+def find_things(surveyed: Survey, wanted: Times, least_colour: float = 11) -> ThingScene | None:
     """Return None if the camera is grey or moves, or if nothing rigid can be followed.
 
     Optical flow does as well, for less work, with things that differ by under `least_colour` in Cr and Cb.
@@ -51,7 +51,7 @@ def find_things(surveyed: Survey, wanted: Times, least_colour: float = 11) -> Sc
         ]
     if not things:
         return None
-    scene = Scene(things, bare, _whole(bare))
+    scene = ThingScene(things, bare, _whole(bare))
     return replace(scene, strays=watch.strays(scene))
 
 
@@ -95,7 +95,7 @@ class _Watch:
             thing if arrival is None or _arrives(thing, self._times[way][-1], arrival, self._bare) else None
         )
 
-    def strays(self, scene: Scene) -> list[Tiles]:
+    def strays(self, scene: ThingScene) -> list[Tiles]:
         """Return each time's tiles in which the events show more than the scene, give or take a pixel."""
         strays = []
         for t_us, (seen, _) in zip(self._times, self._sights, strict=True):
@@ -132,7 +132,7 @@ def _arrives(thing: Thing, t_us: int, keyframe: Image, bare: Image) -> bool:
     area = thing.footprint(t_us, _whole(bare))
     if not bare[area].size:
         return True
-    drawn, cover = Scene([thing], bare, area).drawn(t_us, thing.keyframe_us)
+    drawn, cover = ThingScene([thing], bare, area).drawn(t_us, thing.keyframe_us)
     seen = blur(keyframe[area], 1.0)
     miss, change = (np.sum(difference(blur(x, 1.0), seen) * cover) for x in (drawn, bare[area]))
     return bool(miss <= _MOST_UNEXPLAINED * change)

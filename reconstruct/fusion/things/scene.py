@@ -55,7 +55,7 @@ def _span(middle: float, reach: float, side: slice) -> slice:
 
 
 @dataclass(frozen=True, eq=False)
-class Scene:
+class ThingScene:
     """Things, their `background` in Y, Cr and Cb, and the `area` of it that is wanted.
 
     `strays` has, for each of the things' times, the tiles in which something else happens.

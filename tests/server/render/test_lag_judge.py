@@ -3,14 +3,14 @@ from types import SimpleNamespace
 import pytest
 
 from evreel.core.time import SECOND, TimeRange
-from evreel.server.render.pacer import Pacer
+from evreel.server.render.lag_judge import LagJudge
 
 START_US = 1_800_000_000 * SECOND
 
 
 def play(full_cost_s, age_s=0, is_rerender=False):
     """One worker renders 200 clips of 4 s as they come. Return the share hurried, and the last one's wait."""
-    pacer, now_us, hurried = Pacer(1), START_US, []
+    pacer, now_us, hurried = LagJudge(1), START_US, []
     for number in range(200):
         queued_us = START_US + 4 * SECOND * number
         period = TimeRange(queued_us - (5 + age_s) * SECOND, queued_us - (1 + age_s) * SECOND)

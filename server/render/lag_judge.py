@@ -24,7 +24,7 @@ class _Effort:
     """A camera's turns go to its oldest and its newest job alternately, so one of two shows its delay."""
 
 
-class Pacer:
+class LagJudge:
     """For the jobs of one group of `workers`."""
 
     def __init__(self, workers: int) -> None:
