@@ -20,7 +20,9 @@ from evreel.store.archive import Archive
 from evreel.store.files.folder import Folder
 from evreel.store.files.rigs import stored_rigs
 
-_SECONDS = 6
+_SECONDS = 6.01
+"""The recording ends on a keyframe, since whatever first appears after the last one has no colour."""
+
 _CAMERA_NAME_LENGTH = 40
 _CALIBRATION_S = 300
 _PAIR = (
@@ -52,7 +54,7 @@ def run_demo(data: Path, source: str, once: bool) -> None:
         if source == "pair":
             _record_pair(server, data, scratch, capture)
         else:
-            _say(f"Recording {_SECONDS} s of {source}..." if is_live else f"Sending {source}...")
+            _say(f"Recording {_SECONDS:.0f} s of {source}..." if is_live else f"Sending {source}...")
             with capture(*(["--realtime", f"--duration={_SECONDS}s"] if is_live else [])) as edge:
                 server.wait_for(edge.has_finished)
         _say("Rendering...")
