@@ -29,6 +29,9 @@ _SHORT_FOLDER = Path("/tmp")
 _LONGEST_FOLDER = 60
 """In bytes, of a folder two levels above a socket, whose whole address may have about 100."""
 
+_clearing = threading.Lock()
+"""Two threads may see the server go, and one must not end the process while the other is half done."""
+
 Work = Callable[[Connection], None]
 
 
@@ -91,5 +94,6 @@ def _exit_with_server() -> None:
 def clear_up() -> None:
     """Remove the temporary folders of this process, and those of a server that was killed."""
     time.sleep(0.5)  # a dying server's pipes close before its locks do
-    abandon_scratch()
-    sweep(_SHORT_FOLDER)
+    with _clearing:
+        abandon_scratch()
+        sweep(_SHORT_FOLDER)
