@@ -41,6 +41,17 @@ def shrunk(picture: _Array, reach: int) -> _Array:
     return cast(_Array, cv2.erode(picture, np.ones((2 * reach + 1,) * 2, np.uint8)))
 
 
+def optical_flow(now: Image, then: Image, stride: int = 5, smallest_side: int = 12) -> Picture:
+    """Return the way from each pixel of one grey picture to its place in another, or none in a tiny one."""
+    if min(now.shape) < smallest_side:
+        return np.zeros((*now.shape, 2), np.float32)
+    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+    search.setFinestScale(0)
+    search.setGradientDescentIterations(6)
+    search.setPatchStride(stride)
+    return cast(Picture, search.calc(np.ascontiguousarray(now), then, None))  # type: ignore[call-overload]
+
+
 def to_ycc(image: Image) -> Image:
     """Return Y, Cr and Cb, along the last axis."""
     return cast(Image, cv2.cvtColor(as_rgb(image), cv2.COLOR_RGB2YCrCb))

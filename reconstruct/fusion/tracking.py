@@ -13,7 +13,7 @@ from evreel.core.colour import Picture
 from evreel.core.recording import Image
 from evreel.core.time import SECOND, TimeRange, Times
 from evreel.reconstruct.bridge.calibration import DARK_LEVEL
-from evreel.reconstruct.filters import blur, resize, saturate
+from evreel.reconstruct.filters import blur, optical_flow, resize, saturate
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -76,7 +76,7 @@ class Track:
         return cast(_Array, cv2.remap(image, shifts, None, method, borderMode=cv2.BORDER_REPLICATE))
 
     def _step(self, fix: Fix, guide: Image) -> Fix:
-        step = _optical_flow(resize(guide, *self._half), resize(fix.memory, *self._half))
+        step = optical_flow(resize(guide, *self._half), resize(fix.memory, *self._half), 6, _SMALLEST_SIDE)
         flow = step + self.warp(fix.flow, step)
         slip = resize(_slip(self.warp(self._luma, flow), guide) * np.float32(0.5), *self._half)
         step, flow = step + slip, flow + slip
@@ -91,16 +91,6 @@ class Track:
         doubt = blur((other - base) ** 2, 1.0) / blur((0.13 * (base + DARK_LEVEL)) ** 2, 1.0)
         share = resize(np.asarray(most / (1 + doubt**2), np.float32), *known.shape)
         return saturate(known + share * cv2.subtract(offered, known, dtype=cv2.CV_32F))
-
-
-def _optical_flow(source: Image, destination: Image) -> Picture:
-    if min(source.shape) < _SMALLEST_SIDE:
-        return np.zeros((*source.shape, 2), np.float32)
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    search.setFinestScale(0)
-    search.setPatchStride(6)
-    search.setGradientDescentIterations(6)
-    return cast(Picture, search.calc(source, destination, None))  # type: ignore[call-overload]
 
 
 def _slip(seen: Image, wanted: Image) -> Picture:

@@ -23,7 +23,6 @@ _LOG_OF_LEVEL = np.log(np.arange(256, dtype=np.float32) + 20)
 _WIDEST = 800
 _EARLIER_STEPS = 0.6
 _SLOWEST_STEP_US = 100_000
-_SMALLEST_FLOW = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,17 +114,6 @@ def fetch(picture: _Array, ways: Picture, area: Area = WHOLE, how: int = cv2.INT
     x += np.arange(x.shape[1], dtype=np.float32) + area[1].start
     y += np.arange(y.shape[0], dtype=np.float32)[:, None] + area[0].start
     return cast(_Array, cv2.remap(picture, x, y, how, borderMode=cv2.BORDER_REPLICATE))
-
-
-def optical_flow(now: Image, then: Image) -> Picture:
-    """Return the way from each pixel of one grey picture to its place in another."""
-    if min(now.shape) < _SMALLEST_FLOW:
-        return np.zeros((*now.shape, 2), np.float32)
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    search.setFinestScale(0)
-    search.setGradientDescentIterations(6)
-    search.setPatchStride(5)
-    return cast(Picture, search.calc(np.ascontiguousarray(now), then, None))  # type: ignore[call-overload]
 
 
 def fade(images: Sequence[Image], progress: float) -> Image:

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from evreel.core.colour import Picture
 from evreel.core.events import Area
 from evreel.core.recording import Image
-from evreel.reconstruct.filters import blur, resize, saturate
-from evreel.reconstruct.rig.changes import fetch, optical_flow
+from evreel.reconstruct.filters import blur, optical_flow, resize, saturate
+from evreel.reconstruct.rig.changes import fetch
 from evreel.reconstruct.rig.projection import Projection
 from evreel.reconstruct.rig.rectangles import rectangles
 from evreel.reconstruct.rig.tracks import Tracks

@@ -12,8 +12,8 @@ from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.segment import Segment
 from evreel.core.time import MILLISECOND, TimeRange
-from evreel.reconstruct.filters import blur, saturate
-from evreel.reconstruct.rig.changes import Cells, fetch, optical_flow
+from evreel.reconstruct.filters import blur, optical_flow, saturate
+from evreel.reconstruct.rig.changes import Cells, fetch
 
 _RADIUS = 100
 _STEP_US = 40 * MILLISECOND
