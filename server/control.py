@@ -17,10 +17,9 @@ from evreel.core.errors import EvreelError, as_flag
 from evreel.core.time import TimeRange
 from evreel.footage.listing import camera_names
 from evreel.footage.times import Zone, format_range
-from evreel.server.change_requests import Change, Erase, FinishErasing, Protect, Unprotect
+from evreel.server.change_requests import Change, Protect, Unprotect
 from evreel.store.archive import Archive
 from evreel.store.control_socket import address_of
-from evreel.store.files.erased import erasures
 from evreel.store.files.folder import Folder
 from evreel.store.files.lock import InUseError, require_owner
 
@@ -35,15 +34,6 @@ def change(data: Path, what: Change) -> int:
     """Make the change, and return its number: how many things it touched, or the id of what it made."""
     with changing(data, what) as (number, _):
         return number
-
-
-def erase(data: Path, camera: str, period: TimeRange, run: str | None = None) -> None:
-    """Erase footage, and return once no file holds it."""
-    folder = Folder(data)
-    change(data, Erase(camera, period, run))
-    while not all(each.is_done for each in erasures(folder)):
-        time.sleep(0.2)
-        change(data, FinishErasing())
 
 
 def protect(archive: Archive, camera: str | None, period: TimeRange, note: str | None, zone: Zone) -> None:

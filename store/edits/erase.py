@@ -11,21 +11,21 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, hull, intersection, shifted, without
-from evreel.core.segment import MARGIN_US
 from evreel.core.time import SECOND, TimeRange, frame_times, now_us
 from evreel.store import catalog, device_requests, episodes
 from evreel.store.edits import deletion
+from evreel.store.edits.traces import drawn_from
 from evreel.store.files import clips, log, trash
 from evreel.store.files.durable import write_file, write_json
-from evreel.store.files.erased import Erasure, erasures
+from evreel.store.files.erased import Erasure, Traces, erasures
 from evreel.store.files.folder import Folder
 from evreel.store.files.protection import protections
 from evreel.store.index import activity, thrift
 from evreel.store.index.cameras import camera_id_of, run_named
-from evreel.store.index.chunks import until_keyframe
+from evreel.store.index.chunks import footage_in
 from evreel.store.index.clips import add_clip
-from evreel.store.index.connection import transaction
-from evreel.store.index.ranges import runs_in
+from evreel.store.index.connection import next_stamp, transaction
+from evreel.store.index.ranges import clips_in, parts_in, runs_in
 from evreel.store.jobs import plan
 from evreel.store.model import StoredRun, period_of
 from evreel.transport.chunk import Chunk, originals_id, parse_chunk
@@ -39,6 +39,8 @@ CutVideo = Callable[[Path, slice, Fraction], bytes]
 """Makes an MP4 of some of a clip's frames. Without one, a clip that is partly erased goes whole."""
 
 _CLIPS_AT_ONCE = 64
+_SHOWING = f"{plan.SEEING} AND end_us > ?3 AND start_us < ?4 AND queued_us < ?5"
+"""The SQL condition on a camera's and a run's jobs or clips in a range, that were queued before a time."""
 _TABLES_WITH = (
     "SELECT t.name FROM sqlite_schema t, pragma_table_info(t.name) c WHERE t.type = 'table' AND c.name = ?"
 )
@@ -58,18 +60,34 @@ def request(db: sqlite3.Connection, folder: Folder, camera: str, period: TimeRan
         stored, on_its_way = {one.id: stored.get(one.id, TimeRange(0, 0))}, []
     periods = tuple(intersection([period], [*stored.values(), *on_its_way]))
     removes_camera = period == ALL_TIME and not one
+    around = [
+        (run, drawn_from(db, folder, run, part))
+        for run in (StoredRun.load(db, run_id) for run_id in stored)
+        for part in intersection(periods, [stored[run.id]])
+        if footage_in(db, run.id, part) or clips_in(db, camera_id, part, run.id)
+    ]
+    # Video beside the range is lost only where it has no originals to be made from again.
+    lost = [
+        part
+        for run, each in around
+        for video in parts_in(db, "spans", each, run_id=run.id)
+        for part in without(video, footage_in(db, run.id, video))
+    ]
     kept = [each.period for each in protections(folder) if each.camera == camera]
-    if intersection(kept, [ALL_TIME] if removes_camera else periods):
+    if intersection(kept, [ALL_TIME] if removes_camera else [*periods, *lost]):
         raise EvreelError(
             f"Some of this footage of {camera!r} is protected, so nothing was erased."
             " Lift the protection first, with `evreel protect --remove`."
         )
     if not (periods or removes_camera):
         raise EvreelError(f"{camera!r} has no footage in that range. `evreel query` lists what it has.")
-    erasure = Erasure(camera, periods, one.name if one else None, removes_camera)
+    until_us = next_stamp(db, 0)
+    traces = tuple(Traces(run.name, each, until_us) for run, each in around)
+    erasure = Erasure(camera, periods, one.name if one else None, removes_camera, traces=traces)
     if periods:
         tell_device(folder, erasure)
     write_json(folder.erased, [*erasures(folder), erasure])
+    _stop_rendering(db, camera_id, erasure)  # now, so that no later clip is made from it
 
 
 def tell_device(folder: Folder, erasure: Erasure) -> None:
@@ -102,15 +120,11 @@ def carry_out(db: sqlite3.Connection, folder: Folder, cut_video: CutVideo | None
 def _erase(
     db: sqlite3.Connection, folder: Folder, camera_id: int, erasure: Erasure, cut_video: CutVideo | None
 ) -> Iterator[None]:
-    query = "SELECT id FROM runs WHERE camera_id = ? AND coalesce(name = ?, true)"
-    runs = [
-        StoredRun.load(db, run_id) for (run_id,) in db.execute(query, [camera_id, erasure.run]).fetchall()
-    ]
-    with transaction(db):
-        for run in runs:
-            deletion.drop_originals(db, run, erasure.periods)
+    runs = _stop_rendering(db, camera_id, erasure)
     for run in runs:
         yield from _erase_originals(db, folder, run, erasure.periods)
+        for traces in erasure.traces_in(run.name):
+            yield from _erase_video(db, folder, run, traces.period, cut_video, traces.until_us)
         for period in erasure.periods:
             yield from _erase_video(db, folder, run, period, cut_video)
     with transaction(db):
@@ -120,12 +134,30 @@ def _erase(
         for run_id in [None] if erasure.run is None else [run.id for run in runs]:
             for period in erasure.periods:
                 activity.erase(db, camera_id, run_id, period)
-        for run in runs if erasure.run else ():
-            deletion.forget_activity(db, run, erasure.periods)
-    episodes.prune(db, folder, erasure.camera, erasure.periods)
+        for run in runs:
+            around = [traces.period for traces in erasure.traces_in(run.name)]
+            deletion.forget_activity(db, run, [*around, *(erasure.periods if erasure.run else ())])
+    episodes.prune(db, folder, erasure.camera, [*erasure.periods, *(it.period for it in erasure.traces)])
     trash.empty(db, folder)
     if erasure.removes_camera and not runs_in(db, camera_id, ALL_TIME):
         _remove_camera(db, folder, camera_id, erasure.camera)
+
+
+def _stop_rendering(db: sqlite3.Connection, camera_id: int, erasure: Erasure) -> list[StoredRun]:
+    """Withdraw the erased originals and the jobs that may have read them. Returns the runs concerned."""
+    query = "SELECT id FROM runs WHERE camera_id = ? AND coalesce(name = ?, true)"
+    runs = [StoredRun.load(db, key) for (key,) in db.execute(query, [camera_id, erasure.run]).fetchall()]
+    with transaction(db):
+        for run in runs:
+            deletion.drop_originals(db, run, erasure.periods)
+            for period in erasure.periods:  # An engine with a longer memory may have been swayed further.
+                query = f"SELECT * FROM clips WHERE {plan.SEEING}"
+                for clip in db.execute(query, [camera_id, run.id, *astuple(period)]).fetchall():
+                    plan.mark_unplanned(db, run.id, period_of(clip))
+            for traces in erasure.traces_in(run.name):
+                plan.withdraw(db, _SHOWING, [camera_id, run.id, *astuple(traces.period), traces.until_us])
+                next_stamp(db, traces.until_us)  # which a rebuilt index may not have reached
+    return runs
 
 
 def _erase_originals(
@@ -182,25 +214,16 @@ def _rewrite_log(
 
 
 def _erase_video(
-    db: sqlite3.Connection, folder: Folder, run: StoredRun, period: TimeRange, cut_video: CutVideo | None
+    db: sqlite3.Connection,
+    folder: Folder,
+    run: StoredRun,
+    period: TimeRange,
+    cut_video: CutVideo | None,
+    until_us: int = ALL_TIME.end_us,
 ) -> Iterator[None]:
-    """Also queue again the clips whose engine saw erased time, since their frames may show traces of it."""
-    values = [run.camera_id, run.id, period.start_us, period.end_us]
-    with transaction(db):
-        seeing = db.execute(f"SELECT start_us, end_us FROM clips WHERE {plan.SEEING}", values).fetchall()
-        # A clip whose originals begin without a keyframe has reached back for one.
-        seeing += db.execute(
-            "SELECT start_us, end_us FROM clips WHERE camera_id = ?1 AND run_id = ?2"
-            " AND start_us BETWEEN ?3 AND ?4 + ?5 AND context_start_us >= ?3 AND context_start_us < ?4 - ?6",
-            [*values[:2], *astuple(until_keyframe(db, run, period.end_us)), plan.INFLUENCE_US, MARGIN_US],
-        ).fetchall()
-        for clip in seeing:
-            if without(period_of(clip), [period]):
-                plan.mark_unplanned(db, run.id, period_of(clip))
-    query = (
-        f"SELECT * FROM clips WHERE {plan.SEEING} AND end_us > ?3 AND start_us < ?4 LIMIT {_CLIPS_AT_ONCE}"
-    )
-    while rows := db.execute(query, values).fetchall():
+    """Cut a range out of the clips that were queued before `until_us`, and queue those again."""
+    query = f"SELECT * FROM clips WHERE {_SHOWING} LIMIT {_CLIPS_AT_ONCE}"
+    while rows := db.execute(query, [run.camera_id, run.id, *astuple(period), until_us]).fetchall():
         remains = [
             remainder
             for clip in rows
@@ -213,6 +236,7 @@ def _erase_video(
                 add_clip(db, folder, run, facts, path)
             for clip in rows:
                 deletion.drop_clip(db, run, clip)
+                plan.mark_unplanned(db, run.id, period_of(clip))
         trash.empty(db, folder)
         yield
 

@@ -9,6 +9,15 @@ from evreel.store.files.folder import Folder
 
 
 @dataclass(frozen=True, slots=True)
+class Traces:
+    """A run's time in which the clips that were queued before `until_us` may show what was erased."""
+
+    run: str
+    period: TimeRange
+    until_us: int
+
+
+@dataclass(frozen=True, slots=True)
 class Erasure:
     """Time that is erased from one `run`, or else from all. Until it `is_done`, files may still hold it."""
 
@@ -17,6 +26,10 @@ class Erasure:
     run: str | None = None
     removes_camera: bool = False
     is_done: bool = False
+    traces: tuple[Traces, ...] = ()
+
+    def traces_in(self, run: str) -> list[Traces]:
+        return [traces for traces in self.traces if traces.run == run]
 
 
 def erasures(folder: Folder) -> list[Erasure]:

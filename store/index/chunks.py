@@ -94,15 +94,6 @@ def keyframe_before(db: sqlite3.Connection, run: StoredRun, t_us: int) -> tuple[
     return None
 
 
-def until_keyframe(db: sqlite3.Connection, run: StoredRun, t_us: int) -> TimeRange:
-    """Return the time from an instant in which the run's picture may still come from an earlier keyframe."""
-    within = TimeRange(t_us, t_us + OLDEST_KEYFRAME_US * run.has_frames)
-    times = (
-        each for header in headers(db, run.id, within) for each in header.keyframe_times if each in within
-    )
-    return TimeRange(t_us, next(times, within.end_us))
-
-
 def _nearest_keyframe(db: sqlite3.Connection, run: StoredRun, within: TimeRange, *, backwards: bool) -> int:
     """Return the time of the range's first keyframe or, `backwards`, of its last.
 

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 import evreel
-from evreel.core.ranges import union
 from evreel.formats.aedat4 import Aedat4Reader
-from evreel.server.control import erase
+from evreel.server.erasing import erase
 from evreel.store.writer import open_store
 from support import chunks as made_up
 from support.chunks import at, between
@@ -38,14 +37,15 @@ def test_a_keyframe_holds_the_picture_until_the_next_however_late_that_is(tmp_pa
     assert is_red(footage.still(None, at(380)).image)
 
 
-def test_erasing_a_keyframe_has_every_clip_that_reached_back_to_it_made_again(tmp_path):
-    with open_store(data := tmp_path / "data") as store:
-        made_up.add(store, made_up.make_run(260, keyframes=[0.5, 200, 205, 250], events=2))
-        made_up.finish(queue := made_up.queue_of(store), made_up.claim_all(queue))
+def test_an_erased_keyframe_is_in_no_frame_once_erase_returns(tmp_path):
+    footage = stored(data := tmp_path / "data", made_up.make_run(120, keyframes=[0.5, 100, 105], events=2))
+    with Server(data, "--engine", "bridge", "--fps", "0.1", "--workers", "1") as server:
+        server.wait_until_rendered()
+    assert all(is_red(frame.image) for frame in footage.frames())
     erase(data, "gate", between(0, 1))
-    with open_store(data) as store:
-        again = union(job.period for job in made_up.claim_all(made_up.queue_of(store)))
-    assert [(period.start_us, at(200) <= period.end_us <= at(215)) for period in again] == [(at(1), True)]
+    assert [span.period for span in footage.spans()] == [between(1, 120)]
+    assert [is_red(frame.image) for frame in footage.frames(None, between(1, 80))] == [False] * 7
+    assert all(is_red(frame.image) for frame in footage.frames(None, between(100, 120)))
 
 
 def test_the_originals_between_two_keyframes_come_with_them(tmp_path):

@@ -23,7 +23,7 @@ def command(data: Path, camera: str, period: TimeRange, zone: Zone, run: str | N
     Neither a repair nor a resend brings it back. The server may be running.
     """
     from evreel.footage.listing import one_camera
-    from evreel.server.control import erase
+    from evreel.server.erasing import erase
     from evreel.store.archive import Archive
 
     archive = Archive(data)
@@ -36,7 +36,7 @@ def command(data: Path, camera: str, period: TimeRange, zone: Zone, run: str | N
         what += f" {format_range(period, zone)}"
     if not yes:
         click.confirm(f"Erase {what}? This cannot be undone.", abort=True, err=True)
-    erase(data, camera, period, run)
+    erase(data, camera, period, run, zone)
     click.echo(f"Erased {what}.")
     if is_removal and camera in archive.folder.enrolled().values():
         click.echo(

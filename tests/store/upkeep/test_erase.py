@@ -11,18 +11,30 @@ from evreel.core.events import Events
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.store.archive import Archive
-from evreel.store.edits import erase, rename
+from evreel.store.edits import deletion, erase, rename
 from evreel.store.files import log, trash
-from evreel.store.files.protection import Protection, protect, protections
+from evreel.store.files.protection import Protection, protect, protections, unprotect
 from evreel.store.index import activity
-from evreel.store.model import ERASED
+from evreel.store.model import DELETED, ERASED, QUEUED
 from evreel.store.originals import PackedRecording
 from evreel.store.upkeep.check import check
 from evreel.store.writer import open_store
 from evreel.transport.chunk import parse_chunk
 from evreel.transport.codec import decode_events
 from evreel.transport.video import AV1_GROUP
-from support.chunks import START_US, add, at, between, forget_index, make_run, seconds, store_and_render
+from support.chunks import (
+    START_US,
+    add,
+    at,
+    between,
+    claim_all,
+    finish,
+    forget_index,
+    make_run,
+    queue_of,
+    seconds,
+    store_and_render,
+)
 from support.edge import all_keyframes
 from support.footage import field_run
 from support.scenes import psnr
@@ -48,8 +60,10 @@ def on_disk(data):
     return sorted(t_us for each in times for t_us in each)
 
 
-def assert_erased(data, expected):
-    archive = Archive(data)
+def assert_erased(store, expected):
+    archive = Archive(data := store.folder.root)
+    assert not any(clip.period.overlap(RANGE) for clip in archive.clips("gate"))
+    store_and_render(store, [])
     assert on_disk(data) == expected
     for found in archive.recordings("gate"), archive.spans():
         assert seconds(each.period for each in found) == [(0, 2.25), (6.75, 12)]
@@ -69,16 +83,40 @@ def test_exactly_the_range_goes_and_no_resend_rebuild_or_old_backup_brings_it_ba
     shutil.copytree(data / "cameras", backup := tmp_path / "backup")
     with open_store(data) as store:
         erase_now(store, RANGE)
-        assert_erased(data, expected)
+        assert_erased(store, expected)
         assert add(store, CHUNKS) == [None] * len(CHUNKS)
-        assert_erased(data, expected)
+        assert_erased(store, expected)
     for restores in False, True:
         if restores:
             shutil.copytree(backup, data / "cameras", dirs_exist_ok=True)
         forget_index(data)
         with open_store(data, cut_video=cut_video) as store:
-            store_and_render(store, [])
-            assert_erased(data, expected)
+            assert_erased(store, expected)
+
+
+@pytest.mark.parametrize("has_originals", [True, False])
+def test_the_frames_that_were_drawn_from_the_range_go_at_once(store, archive, has_originals):
+    store_and_render(store, CHUNKS)
+    store.db.execute("UPDATE clips SET keyframes = ?", [str([at(half / 2) for half in range(24)])])
+    if not has_originals:
+        logs = store.db.execute("SELECT *, 'originals' AS kind FROM logs").fetchall()
+        deletion.delete_files(store.db, store.folder, logs)
+        protect(store.folder, Protection("gate", at(8), at(9)))
+        with pytest.raises(EvreelError, match="Lift the protection first"):
+            erase_now(store, RANGE)
+        unprotect(store.folder, "gate", ALL_TIME)
+    erase_now(store, RANGE)
+    assert seconds(span.period for span in archive.spans()) == [(0, 2), (9, 12)]
+    assert [gap.reason for gap in archive.gaps()][::2] == [QUEUED if has_originals else DELETED] * 2
+
+
+def test_a_clip_that_was_being_made_from_an_erased_keyframe_is_not_kept(store, archive):
+    add(store, make_run(200, keyframes=[0.5], events=2))
+    running = claim_all(queue := queue_of(store))
+    erase_now(store, between(0, 1))
+    assert not any(finish(queue, running))
+    store_and_render(store, [])
+    assert seconds(span.period for span in archive.spans()) == [(1, 200)]
 
 
 def test_a_backlog_that_arrives_afterwards_is_cut_too(data, expected):
@@ -87,7 +125,7 @@ def test_a_backlog_that_arrives_afterwards_is_cut_too(data, expected):
         add(store, CHUNKS[:1])
         erase_now(store, RANGE)
         store_and_render(store, CHUNKS)
-    assert_erased(data, expected)
+        assert_erased(store, expected)
 
 
 @pytest.mark.parametrize("calls", range(5))
@@ -104,8 +142,8 @@ def test_the_next_start_finishes_an_erasure_that_a_crash_cut_short(data, expecte
         patch.setattr(trash, step, crash)
         erase_now(store, RANGE)
         raise KeyboardInterrupt
-    with open_store(data, cut_video=cut_video):
-        assert_erased(data, expected)
+    with open_store(data, cut_video=cut_video) as store:
+        assert_erased(store, expected)
 
 
 def test_thrifty_keyframes_outlive_the_erased_one_that_they_were_coded_against(store, archive):
@@ -167,6 +205,7 @@ def test_a_removed_camera_leaves_nothing_and_its_name_can_record_anew(store, arc
 def test_a_renamed_camera_keeps_all_that_it_had_even_after_a_rebuild(data, expected, monkeypatch, crashes):
     with open_store(data) as store, monkeypatch.context() as patch:
         erase_now(store, RANGE)
+        store_and_render(store, [])
         protect(store.folder, Protection("gate", at(0), at(1)))
         add(store, make_run(1, camera="yard"))
         with pytest.raises(EvreelError, match="called 'yard' already"):

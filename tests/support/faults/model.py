@@ -213,7 +213,11 @@ class Machine(RuleBasedStateMachine):
             with pytest.raises(EvreelError):
                 erase.request(*request)
             return
-        erase.request(*request)
+        try:
+            erase.request(*request)
+        except EvreelError:  # Protected video beside the range could not be made again.
+            assert camera.protected & {cell for _, cell in camera.video - camera.originals}
+            return
         steps = erase.carry_out(self.store.db, self.store.folder, cut_video)
         if crashes:
             next(steps, None)
@@ -223,7 +227,10 @@ class Machine(RuleBasedStateMachine):
             list(steps)
         camera.erased |= {(each, cell) for each in ([run] if run else RUNS) for cell in cells}
         camera.originals -= camera.erased
-        camera.video -= camera.erased
+        _, video = self.held(camera)
+        drawn_from_it = camera.video - camera.erased - video
+        assert all(run in (None, each) for each, _ in drawn_from_it)
+        camera.video -= camera.erased | drawn_from_it
 
     @rule(originals=limits, video=limits, days=st.integers(0, 2))
     def retain(self, originals, video, days):
