@@ -13,6 +13,10 @@ from urllib.parse import urlencode, urlsplit
 
 from evreel.core.errors import EvreelError
 from evreel.core.progress import Progress, no_progress
+from evreel.footage.service import warn
+
+MISSING_HEADER = "Evreel-Missing"
+"""A sentence on what a list leaves out."""
 
 _TIMEOUT_S = 360
 """Longer than a server spends on one request."""
@@ -30,6 +34,7 @@ class Client:
     def get(self, route: str, **parameters: object) -> Any:
         """The JSON at /api/`route`. Parameters that are None are left out."""
         with self._open(route, parameters) as response:
+            warn(response.headers.get(MISSING_HEADER, ""))
             return json.load(response)
 
     def post(self, route: str, **parameters: object) -> Any:

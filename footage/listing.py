@@ -6,6 +6,7 @@ from typing import Any, Self
 from evreel.core.errors import EvreelError, NoFootageError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
+from evreel.core.units import format_duration
 from evreel.footage.motion import MotionRegion, episodes
 from evreel.footage.times import Zone, format_range, format_time, iso_time
 from evreel.store.archive import Archive
@@ -65,13 +66,15 @@ class Listing:
 
     `summary` gives the range as it was understood or, if nothing was found, says why.
 
-    A search for motion fills `episodes` alone, and any other fills `spans` and `gaps`.
+    A search for motion fills `episodes` alone, and any other fills `spans` and `gaps`. `missing` is a
+    sentence on the footage that could not be searched yet, or empty.
     """
 
     summary: str
     spans: list[ListedSpan]
     gaps: list[ListedGap]
     episodes: list[Listed]
+    missing: str = ""
 
 
 def answer(
@@ -82,11 +85,22 @@ def answer(
         spans = list_spans(archive, camera, period, zone)
         summary = f"Footage {when}:" if spans else why_empty(archive, camera, period, zone)
         return Listing(summary, spans, list_gaps(archive, camera, period, zone), [])
+    # Asked first, so that a chunk which is examined meanwhile is in one answer or both.
+    missing = unexamined(archive, camera, period)
     if found := list_motion(archive, camera, period, zone, motion_in):
-        return Listing(f"Motion {when}:", [], [], found)
-    if archive.spans(camera, period) or is_queued(archive, camera, period):
-        return Listing(f"Nothing moved in the footage {when}.", [], [], [])
-    return Listing(why_empty(archive, camera, period, zone), [], [], [])
+        summary = f"Motion {when}:"
+    elif archive.spans(camera, period) or is_queued(archive, camera, period):
+        summary = f"Nothing moved in the footage {when}{', as far as it was examined' * bool(missing)}."
+    else:
+        summary = why_empty(archive, camera, period, zone)
+    return Listing(summary, [], [], found, missing)
+
+
+def unexamined(archive: Archive, camera: str | None, period: TimeRange, *, for_episodes: bool = False) -> str:
+    """Say how much a search for motion or episodes leaves out, if anything."""
+    if not (waiting_us := archive.unexamined_us(camera, period, for_episodes=for_episodes)):
+        return ""
+    return f"{format_duration(waiting_us)} of this range is left out, until `evreel serve` has examined it."
 
 
 def list_spans(archive: Archive, camera: str | None, period: TimeRange, zone: Zone) -> list[ListedSpan]:

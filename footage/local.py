@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from evreel.core.progress import Progress
 from evreel.core.time import TimeRange
 from evreel.footage.episodes import ListedEpisode, list_episodes
-from evreel.footage.listing import Listing, answer, one_camera
+from evreel.footage.listing import Listing, answer, one_camera, unexamined
 from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output
@@ -61,6 +61,7 @@ class LocalFootage(FootageService):
     def episodes(
         self, camera: str | None, period: TimeRange, zone: Zone, in_zone: str | None
     ) -> list[ListedEpisode]:
+        warn(unexamined(self.archive, camera, period, for_episodes=True))
         return list_episodes(self.archive, camera, period, zone, in_zone)
 
     def frames(self, camera: str | None, period: TimeRange, options: RenderOptions) -> Iterator["Frame"]:

@@ -55,8 +55,8 @@ class FootageService(ABC):
     """Answers from a data folder or from a server. It holds nothing open, and threads may share it.
 
     A `camera` of None means all in a listing, and elsewhere the only one. Every method raises EvreelError
-    when it is called, even if its answer is read lazily. If an export, frames or originals are less than was
-    asked for, it logs a warning.
+    when it is called, even if its answer is read lazily. If an answer is less than was asked for, it logs a
+    warning, but for `query`, whose answer says so itself.
     """
 
     def period(
@@ -151,6 +151,7 @@ class FootageService(ABC):
     def motion(self, camera: str | None, period: TimeRange, region: MotionRegion) -> list[TimeRange]:
         """List the times at which something moved before one camera."""
         found = self.query(the_only(self.cameras()) if camera is None else camera, period, None, region)
+        warn(found.missing)
         return [TimeRange(episode.start_us, episode.end_us) for episode in found.episodes]
 
     @abstractmethod

@@ -16,7 +16,7 @@ from evreel.core.ranges import ALL_TIME, any_within, intersection, merged, witho
 from evreel.core.sensor import Sensor
 from evreel.core.time import TimeRange
 from evreel.store.files.erased import erased_time, erasures
-from evreel.store.index import activity, thrift
+from evreel.store.index import activity, thrift, unexamined
 from evreel.store.index.cameras import camera_id_of, names_of_cameras, run_named, stored_name
 from evreel.store.index.gaps import gaps_in, known_time
 from evreel.store.index.overlaps import Stack, overlaps_in, shown_parts
@@ -68,7 +68,7 @@ class Archive(IndexReader):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.run: str | None = None
-        self._marks_overlaps = self.folder.check_format() > 1
+        self._is_format_2 = self.folder.check_format() > 1
 
     def of_run(self, run: str | None) -> Self:
         """Return the archive with only one run's footage, by its id or the start of that. None is for all."""
@@ -147,7 +147,7 @@ class Archive(IndexReader):
             for stack in self._overlaps(db, scope, within):
                 for run in *stack.shown[1:], *stack.hidden:
                     hidden[run].append(stack.period)
-            if hidden and self._marks_overlaps:
+            if hidden and self._is_format_2:
                 shown: dict[int, list[TimeRange]] = {run: [] for run in hidden}
                 for run, period in originals_in(db, scope.camera_id, within) + video_in(
                     db, scope.camera_id, within
@@ -158,6 +158,13 @@ class Archive(IndexReader):
                     db, {run: intersection(shown[run], without(within, hidden[run])) for run in shown}
                 )
             yield db, scope.camera_id
+
+    def unexamined_us(self, camera: str | None, within: TimeRange, *, for_episodes: bool) -> int:
+        """Return how much of the range has yet to be examined for motion, or searched for episodes."""
+        stages = ("new", "counted") if for_episodes else ("new",)
+        with self.snapshot() as db:
+            scopes = self._scopes(db, camera) if self._is_format_2 else []
+            return sum(unexamined.waiting_us(db, it.camera_id, it.run_id, within, stages) for it in scopes)
 
     def newest_us(self, camera: str) -> int | None:
         """Return the end of the camera's newest footage, passing over any that claims to be in the future."""
@@ -198,7 +205,7 @@ class Archive(IndexReader):
 
     def _overlaps(self, db: sqlite3.Connection, scope: _Scope, within: TimeRange) -> list[Stack]:
         """Return where one run must be chosen of several. Most cameras have none, and are not searched."""
-        if scope.run_id or (self._marks_overlaps and not self.folder.shown(scope.camera).exists()):
+        if scope.run_id or (self._is_format_2 and not self.folder.shown(scope.camera).exists()):
             return []
         return overlaps_in(db, self.folder, scope.camera, scope.camera_id, within)
 

@@ -203,7 +203,7 @@ class _OwnView(Archive):
     """The archive as its writer sees it, with what is not yet committed."""
 
     def __init__(self, folder: Folder, db: sqlite3.Connection) -> None:
-        self.folder, self.run, self._marks_overlaps, self._db = folder, None, False, db
+        self.folder, self.run, self._is_format_2, self._db = folder, None, False, db
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:

@@ -2,10 +2,11 @@
 
 from typing import Annotated
 
-from fastapi import Depends, Query, Request
+from fastapi import Depends, Query, Request, Response
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import TimeRange
+from evreel.footage.client import MISSING_HEADER
 from evreel.footage.listing import one_camera
 from evreel.footage.local import LocalFootage
 from evreel.footage.motion import MotionRegion
@@ -25,6 +26,12 @@ class BusyError(EvreelError):
 def text(description: str, alias: str | None = None) -> object:
     """Declare a parameter that is a short text."""
     return Query(description=description, alias=alias, max_length=_MAX_TEXT)
+
+
+def note_missing(response: Response, missing: str) -> None:
+    """Say in a header what a list leaves out, if anything."""
+    if missing:
+        response.headers[MISSING_HEADER] = missing.replace("µ", "u")
 
 
 Run = Annotated[str | None, text("One run alone, by its id from /api/runs.")]

@@ -4,11 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Response
 
+from evreel.footage import episodes
 from evreel.footage.episodes import ListedEpisode, find_episode, listed
 from evreel.footage.export.thumbnails import thumbnail
+from evreel.footage.listing import unexamined
 from evreel.server.change_requests import SetWatch
 from evreel.server.control import change
-from evreel.server.http.dependencies import Camera, OneCamera, Period, TheFootage, TheZone, text
+from evreel.server.http.dependencies import Camera, OneCamera, Period, TheFootage, TheZone, note_missing, text
 from evreel.store.episodes import Episode
 from evreel.store.files.zones import Watch, watch_of
 
@@ -28,10 +30,12 @@ def list_episodes(
     camera: Camera,
     period: Period,
     zone: TheZone,
+    response: Response,
     in_zone: Annotated[str | None, text("Only those with motion in this saved zone.", "zone")] = None,
 ) -> list[ListedEpisode]:
     """The episodes that overlap the range, whole and by their start."""
-    return footage.episodes(camera, period, zone, in_zone or None)
+    note_missing(response, unexamined(footage.archive, camera, period, for_episodes=True))
+    return episodes.list_episodes(footage.archive, camera, period, zone, in_zone or None)
 
 
 @router.get("/episode")

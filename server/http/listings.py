@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 
 from evreel.core.time import SECOND, TimeRange
 from evreel.footage import listing, motion
@@ -22,6 +22,7 @@ from evreel.server.http.dependencies import (
     Period,
     TheFootage,
     TheZone,
+    note_missing,
 )
 from evreel.store import control_socket
 from evreel.store.archive import Archive
@@ -59,10 +60,11 @@ def list_runs(footage: TheFootage, camera: Camera, period: Period) -> list[RunSu
 
 @router.get("/activity")
 def list_activity(
-    footage: TheFootage, camera: Camera, period: Period, zone: TheZone, region: AnyRegion
+    footage: TheFootage, camera: Camera, period: Period, zone: TheZone, region: AnyRegion, response: Response
 ) -> list[Listed]:
     """The times at which something moved, in the picture or in a region of it."""
     _bound_search(footage.archive, camera, period, region or MotionRegion())
+    note_missing(response, listing.unexamined(footage.archive, camera, period))
     return listing.list_motion(footage.archive, camera, period, zone, region or MotionRegion())
 
 

@@ -1,7 +1,8 @@
 """Keeps the stored chunks that have yet to be decoded, so that a stop or a kill loses none of that work."""
 
+import json
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from evreel.core.time import TimeRange
@@ -120,6 +121,19 @@ def first_new_us(db: sqlite3.Connection, run: StoredRun, within: TimeRange) -> i
         [run.camera_id, run.id, within.start_us, within.end_us],
     ).fetchone()
     return row and int(row[0])
+
+
+def waiting_us(
+    db: sqlite3.Connection, camera_id: int, run_id: int | None, within: TimeRange, stages: Sequence[str]
+) -> int:
+    """Return how much of the range lies in chunks that are at one of these stages."""
+    (total_us,) = db.execute(
+        f"SELECT total(min(end_us, ?4) - max(start_us, ?3)) FROM {_BY_STAGE}"
+        " JOIN chunks USING (run_id, sequence, start_us) WHERE stage IN (SELECT value FROM json_each(?5))"
+        " AND camera_id = ?1 AND coalesce(run_id = ?2, true) AND start_us < ?4 AND end_us > ?3",
+        [camera_id, run_id, within.start_us, within.end_us, json.dumps(stages)],
+    ).fetchone()
+    return int(total_us)
 
 
 def _forget_deleted(db: sqlite3.Connection, camera_id: int) -> None:

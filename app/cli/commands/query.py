@@ -67,6 +67,8 @@ def command(
             for item in sorted([*items, *found.gaps], key=lambda item: (item.camera, item.start_us))
         ]
         print_table(["camera", "start", "end", "length", "content"], rows)
+    if found.missing:
+        click.echo(found.missing, err=True)
 
 
 def _print_runs(runs: "list[RunSummary]", zone: Zone, as_json: bool) -> None:

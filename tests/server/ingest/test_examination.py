@@ -4,17 +4,28 @@ import multiprocessing
 import os
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 
+import evreel
+from evreel.cli import main
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND
+from evreel.footage.client import MISSING_HEADER
+from evreel.footage.local import LocalFootage
+from evreel.server.alerts.dispatcher import Dispatcher
 from evreel.server.episodes.tracker import Tracker
+from evreel.server.health import Health
+from evreel.server.http.serving import serving_http
 from evreel.server.ingest import examiner_pool
 from evreel.server.ingest.examiner import Examiner, Task
 from evreel.server.ingest.examiner_pool import ExaminerPool
 from evreel.server.ingest.findings import enter_findings
+from evreel.server.ingest.live import Live
+from evreel.server.settings import AlertSettings
 from evreel.store.edits import erase
 from evreel.store.edits.rename import rename
 from evreel.store.episodes import episodes_in
@@ -27,6 +38,7 @@ from support.chunks import (
     NOW_US,
     START_US,
     add_unexamined,
+    at,
     between,
     claim_all,
     finish,
@@ -38,6 +50,7 @@ from support.chunks import (
 from support.daemons import wait_until
 from support.examining import examine, feed
 from support.scripted import chunks, crossing
+from support.web import ask
 
 VISITS = chunks([(1, crossing()), (4, crossing()), (11, crossing())], 15, START_US)
 EPISODES = [(1, 6), (11, 13)]
@@ -72,6 +85,25 @@ def test_footage_is_planned_once_it_is_examined(store):
     assert (claim_all(queue_of(store)), store.archive.queue().pending) == ([], 1)
     examine(store, tracker_of(store))
     assert seconds(job.period for job in claim_all(queue_of(store))) == [(0, 4), (4, 8), (8, 9)]
+
+
+def test_a_search_says_how_much_footage_it_has_not_examined(store, caplog):
+    feed(store, tracker_of(store), VISITS[:8])
+    add_unexamined(store, VISITS[8:])
+    footage, sentence = LocalFootage(store.folder.root), "is left out, until `evreel serve` has examined it."
+    with (
+        closing(Dispatcher(AlertSettings(), footage.archive, None)) as alerts,
+        serving_http("127.0.0.1:0", footage, Health(), None, alerts, Live()) as url,
+    ):
+        for route in "activity", "episodes":
+            assert sentence in ask(SimpleNamespace(url=url), f"/api/{route}").headers[MISSING_HEADER]
+        for flag, place in ("--data", str(store.folder.root)), ("--url", url):
+            said = CliRunner().invoke(main, ["query", flag, place, "--active", "--from", f"{at(12)}"])
+            assert f"3 s of this range {sentence}" in said.stderr and "as far as" in said.stdout
+            for search in evreel.open(place).active, evreel.open(place).episodes:
+                caplog.clear()
+                assert search("gate", between(0, 8)) and not caplog.messages
+                assert search("gate") and caplog.messages == [f"7 s of this range {sentence}"]
 
 
 @pytest.mark.parametrize("examined", [0, 3, 5, 12])
