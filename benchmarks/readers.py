@@ -1,9 +1,12 @@
 """Each format's reader beside the fastest correct library, and its memory at ten times the length.
 
+Name formats, such as "AEDAT4, LZ4", to measure only those. The peers are installed with:
+
 pip install eventcv evt3 polars pyarrow &&  pip install --no-deps evlib tonic
 """
 
 import logging
+import math
 import runpy
 import sys
 import tempfile
@@ -35,6 +38,10 @@ EVENTS_PER_SECOND = 2_000_000
 START_US = 10_000_000
 """evlib misreads ECF chunks that start near zero."""
 
+ROUNDS = 9
+FAR_BEHIND = 3
+"""A peer that takes this many times as long as another is not timed again."""
+
 
 def aedat4(path, events):
     write_aedat4(path, Played([Batch(TimeRange(0, 1), events)], files.DAVIS, False))
@@ -50,6 +57,25 @@ def aedat4_by_dv(path, events):
     writer = dv.io.MonoCameraWriter(str(path), config)
     for store in iter(file.getNextEventBatch, None):
         writer.writeEvents(store)
+
+
+def aedat4_in_small_packets(path, events):
+    """As a quiet camera writes it: a few hundred events at a time, between packets of its gyroscope."""
+    import dv_processing as dv
+
+    aedat4(ours := path.with_suffix(".ours.aedat4"), events)
+    file = dv.io.MonoCameraRecording(str(ours))
+    writer = dv.io.MonoCameraWriter(
+        str(path), dv.io.MonoCameraWriter.DVSConfig("c", file.getEventResolution())
+    )
+    writer.setPackagingCount(1)
+    sizes = np.random.default_rng(0)
+    for store in iter(file.getNextEventBatch, None):
+        while len(store):
+            count = min(int(sizes.integers(200, 470)), len(store))
+            packet, store = store.slice(0, count), store.slice(count)
+            writer.writeEventPacket(packet.toPacket())
+            writer.writeImu(dv.IMU(packet.getHighestTime(), *sizes.random(10).tolist()))
 
 
 def table(path, events, separator):
@@ -143,6 +169,7 @@ def dv_processing(path):
 
 def h5py(path):
     import h5py
+    import hdf5plugin  # noqa: F401  (registers Blosc)
 
     with h5py.File(path) as file:
         if "davis" in file:
@@ -180,6 +207,7 @@ def polars(path):
 FORMATS = {
     "AEDAT4": ("a.aedat4", aedat4, [dv_processing, eventcv, faery, evlib]),
     "AEDAT4, LZ4": ("a.aedat4", aedat4_by_dv, [dv_processing, eventcv, faery, evlib]),
+    "AEDAT4, small packets": ("a.aedat4", aedat4_in_small_packets, [dv_processing, eventcv, faery, evlib]),
     "AEDAT 3.1": ("a.aedat", files.write_aedat3, [tonic, evlib]),
     "AEDAT 2": ("a.aedat", files.write_aedat2, [eventcv_mirrored, evlib]),
     "EVT 2.0": ("a.raw", partial(files.write_prophesee, version="evt2"), [faery, eventcv, evlib]),
@@ -210,6 +238,17 @@ def verdict(peer, path, wanted):
     return ""
 
 
+def least_seconds(readers, timer):
+    """Return each reader's best time. They take turns, so that a busy moment does not fall on one alone."""
+    best = dict.fromkeys(readers, math.inf)
+    for _ in range(ROUNDS):
+        for name, work in readers.items():
+            best[name] = min(best[name], timeit.timeit(work, timer=timer, number=1))
+        bar = FAR_BEHIND * min((best[name] for name in best if name != "evreel"), default=0)
+        readers = {name: work for name, work in readers.items() if name == "evreel" or best[name] < bar}
+    return best
+
+
 def measure(name, count, timer):
     file_name, write, peers = FORMATS[name]
     events = files.camera_events(count, count / EVENTS_PER_SECOND, start_us=START_US)
@@ -217,14 +256,12 @@ def measure(name, count, timer):
         short, path = Path(folder, f"short-{file_name}"), Path(folder, file_name)
         write(short, events[: count // 10]), write(path, events)
         files.assert_same_events(files.read(path)[1], events)
-
-        def rate(work):
-            return count / min(timeit.repeat(work, timer=timer, number=1, repeat=3)) / 1e6
-
-        ours = rate(lambda: deque(open_recording(path), maxlen=0))
         faults = {peer: verdict(peer, path, events) for peer in peers}
-        rates = {peer.__name__: rate(partial(peer, path)) for peer in peers if not faults[peer]}
+        readers = {peer.__name__: partial(peer, path) for peer in peers if not faults[peer]}
+        readers["evreel"] = lambda: deque(open_recording(path), maxlen=0)
+        rates = {each: count / seconds / 1e6 for each, seconds in least_seconds(readers, timer).items()}
         memory = " and ".join(f"{cost_of(*EVREEL, 'inspect', each).peak_mb:.0f}" for each in (short, path))
+    ours = rates.pop("evreel")
     best = max(rates, key=rates.get, default=None)
     beside = (f"{best} {rates[best]:.0f}", f"{rates[best] / ours:.2f}") if best else ("-", "-")
     left_out = ", ".join(f"{peer.__name__} ({fault})" for peer, fault in faults.items() if fault)

@@ -22,8 +22,14 @@ def mapped_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     yield from map(work, islice(items, _ON_DEMAND))
     with ThreadPoolExecutor(threads, "reader") as pool:
         begun: deque[Future[R]] = deque()
-        for item in items:
-            begun.append(pool.submit(work, item))
+        while True:
+            try:
+                begun.append(pool.submit(work, next(items)))
+            except StopIteration:
+                break
+            except Exception:  # what comes before a fault is still due, and may hold an earlier one
+                yield from (each.result() for each in begun)
+                raise
             if len(begun) > threads + 1:
                 yield begun.popleft().result()
         while begun:

@@ -36,6 +36,18 @@ class _Jump(Exception):
         self.index = index
 
 
+class _Ordered(Events):
+    """Events whose order has been checked."""
+
+    def is_in_time_order(self) -> bool:
+        return True
+
+
+def order_noted(events: Events) -> Events:
+    """Return the events, so that if they are in time order no later step reads them to find that out."""
+    return _Ordered(events.t, events.x, events.y, events.p) if events.is_in_time_order() else events
+
+
 def in_order(blocks: Iterable[Events]) -> Iterator[tuple[int, Events]]:
     """Yield blocks in time order, each with its era: how often the clock has jumped back for good before it.
 

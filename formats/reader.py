@@ -29,7 +29,7 @@ from evreel.core.units import quantity
 from evreel.formats.batches import MAX_SILENCE_US, merged, shifted, within_stretches
 from evreel.formats.inference.size import infer_size
 from evreel.formats.options import AS_STATED, ReadOptions
-from evreel.formats.order import Unsorted, frames_in_order, in_order
+from evreel.formats.order import Unsorted, frames_in_order, in_order, order_noted
 from evreel.formats.pictures import Levels, fit_to_sensor
 from evreel.formats.seeking import last_places, place_before
 from evreel.formats.wrapping import first_wrap_us, frames_unwrapped, unwrapped
@@ -252,7 +252,7 @@ class Reader(ABC):
         def inside() -> Iterator[Events]:
             nonlocal read_count, outside_count
             for block in self._events_from(place):
-                events = block.within(self.sensor)
+                events = order_noted(block.within(self.sensor))
                 read_count += len(block)
                 outside_count += len(block) - len(events)
                 if outside_count > 100 + read_count * self._outside_share:

@@ -116,6 +116,12 @@ def _pixels(values: Column) -> NDArray[np.uint16]:
 
 def _narrowed(values: Column, kind: type[np.integer[Any]]) -> Column | None:
     """Return the values as this type, if they all fit it."""
+    values = np.ascontiguousarray(values)  # numpy is several times quicker on it than on a matrix's column
+    if values.dtype == kind:
+        return values
+    if values.dtype.kind in "iu":
+        fits = np.iinfo(kind).min <= values.min(initial=0) and values.max(initial=0) <= np.iinfo(kind).max
+        return values.astype(kind) if fits else None
     with np.errstate(invalid="ignore"):
-        narrow = np.ascontiguousarray(values, kind)
-    return narrow if values.dtype == kind or (narrow == values).all() else None
+        narrow = values.astype(kind)
+    return narrow if (narrow == values).all() else None

@@ -1,17 +1,13 @@
 """An AEDAT4 file as streams of packets."""
 
 import struct
-import threading
 from array import array
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
 from pathlib import Path
-from typing import BinaryIO
 from xml.etree import ElementTree
 
-import lz4.frame
 import msgspec
 import zstandard
 
@@ -19,11 +15,21 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.rig import FrameCamera
 from evreel.core.time import TimeRange
-from evreel.formats.aedat4.binned import BINNED
-from evreel.formats.aedat4.layout import MAGIC, PACKET_HEAD, SIZE, Compression, Fields, Header
+from evreel.formats.aedat4.compression import Decompressor
+from evreel.formats.aedat4.layout import (
+    MAGIC,
+    MAX_PACKET_BYTES,
+    PACKET_HEAD,
+    SIZE,
+    Compression,
+    Fields,
+    Header,
+)
+from evreel.formats.ahead import mapped_ahead
 
-MAX_PACKET_BYTES = 2**28
-_MAX_BINNED_BYTES = 2**25
+_WINDOW_BYTES, _SKIM_BYTES = 2**17, 2**12
+"""How much of the file is read at a time among small packets, and where only a head may be of use."""
+
 _DAMAGE = (ValueError, TypeError, RuntimeError, struct.error, zstandard.ZstdError, ElementTree.ParseError)
 
 
@@ -47,18 +53,11 @@ class StreamInfo:
     stretches: tuple[TimeRange, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Packet:
-    position: int
-    data: bytes
+Packet = tuple[int, bytes]
+"""Its position in the file, and its data, still compressed."""
 
-    def __len__(self) -> int:
-        return len(self.data)
-
-
-class _OfEachThread(threading.local):
-    def __init__(self) -> None:
-        self.zstd = zstandard.ZstdDecompressor()
+Packets = dict[int, bytes]
+"""Packets' data, by position."""
 
 
 class Container:
@@ -69,7 +68,6 @@ class Container:
 
     def __init__(self, path: Path, note: Callable[[str], None]) -> None:
         self.path, self._note = path, note
-        self._own = _OfEachThread()
         with path.open("rb") as file:
             file.seek(len(MAGIC))
             try:
@@ -83,75 +81,93 @@ class Container:
                     f"{path} is damaged or cut short in its header.", "Copy it again."
                 ) from error
             self._first_position = file.tell()
+        self._decompressor = Decompressor(self.compression)
+        self._positions: dict[int, array[int]] = {}
 
     def count(self, stream: StreamInfo) -> int:
         """Return the number of a stream's packets. The first call walks the whole file."""
-        return len(self._positions[stream.id])
+        return len(self._index(stream))
 
     def packets(self, stream: StreamInfo, first: int = 0) -> Iterator[Packet]:
-        """Yield a stream's packets, still compressed, from the one numbered `first`."""
-        with self.path.open("rb") as file:
-            start = self._positions[stream.id][first] if first else self._first_position
-            for stream_id, position, length in self._walk(file, start):
-                if stream_id == stream.id:
-                    yield Packet(position, file.read(length))
+        """Yield a stream's packets, from the one numbered `first`."""
+        for group in self._walk(stream.id, self._position(stream, first)):
+            yield from group.items()
+
+    def groups(self, stream: StreamInfo, first: int, group_bytes: int) -> Iterator[tuple[Packets, bytes]]:
+        """Yield a stream's packets in groups of at least this size, each with its contents end to end.
+
+        The contents are unchecked. If they make no sense, `contents` reads a packet or names its damage.
+        """
+        # Other threads only decompress: Python there would keep taking the interpreter's lock from this one.
+        spread = map if self.compression == Compression.NONE else mapped_ahead
+        groups = self._walk(stream.id, self._position(stream, first), group_bytes)
+        joined = ((group, self._decompressor.joined(group.values())) for group in groups)
+        return spread(lambda each: (each[0], self._decompressor.many(each[1])), joined)
 
     @contextmanager
     def contents(self, packet: Packet) -> Iterator[bytes | memoryview]:
         """Give a packet's contents. Failing to make sense of them, inside the block, counts as damage."""
+        position, data = packet
         try:
-            yield self._decompress(packet.data)
+            yield self._decompressor.one(data)
         except _DAMAGE as error:
-            raise self._damaged(packet.position) from error
+            raise self._damaged(position) from error
 
-    @cached_property
-    def _positions(self) -> dict[int, "array[int]"]:
-        positions = {stream.id: array("q") for stream in self.streams}
-        with self.path.open("rb", buffering=0) as file:
-            for stream_id, position, _ in self._walk(file, self._first_position):
-                positions[stream_id].append(position)
-        return positions
+    def _position(self, stream: StreamInfo, number: int) -> int:
+        return self._index(stream)[number] if number else self._first_position
 
-    def _walk(self, file: BinaryIO, position: int) -> Iterable[tuple[int, int, int]]:
-        """Yield each packet's stream, position and length, with the file at its data."""
+    def _index(self, stream: StreamInfo) -> "array[int]":
+        if stream.id not in self._positions:
+            groups = self._walk(stream.id, self._first_position, _WINDOW_BYTES, is_skimming=True)
+            self._positions[stream.id] = array("q", (position for group in groups for position in group))
+        return self._positions[stream.id]
+
+    def _walk(
+        self, wanted: int, position: int, group_bytes: int = 1, is_skimming: bool = False
+    ) -> Iterator[Packets]:
+        """Yield a stream's packets in groups, up to any damage. Skimming gives only part of their data."""
         size = self.path.stat().st_size
         finished = self._first_position <= self._table_position <= size
         end = self._table_position if finished else size
         known = {stream.id for stream in self.streams}
-        while position + PACKET_HEAD.size <= end:
-            file.seek(position)
-            stream_id, length = PACKET_HEAD.unpack(file.read(PACKET_HEAD.size).ljust(8, b"\0"))
-            following = position + PACKET_HEAD.size + length
-            # A power cut can leave zeros where the last packets were to be.
-            if not finished and stream_id in known | {0} and (length == 0 or following > end):
-                break
-            if stream_id not in known or not 0 < length <= MAX_PACKET_BYTES or following > end:
-                raise self._damaged(position)
-            yield stream_id, position, length
-            position = following
+        unpack, head_bytes = PACKET_HEAD.unpack_from, PACKET_HEAD.size
+        group: Packets = {}
+        held_bytes, length, is_damaged = 0, _WINDOW_BYTES, False
+        with self.path.open("rb") as file:
+            while position + head_bytes <= end:
+                file.seek(position)
+                window = file.read(_SKIM_BYTES if is_skimming or length > _WINDOW_BYTES else _WINDOW_BYTES)
+                limit = min(end - position, MAX_PACKET_BYTES)
+                offset, last = 0, max(min(len(window), limit) - head_bytes, 0)
+                while offset <= last:  # a quiet camera's file spends much of its time in this loop
+                    stream_id, length = unpack(window, offset)
+                    start = offset + head_bytes
+                    if not start < (stop := start + length) <= limit:
+                        break
+                    if stream_id == wanted:
+                        group[position + offset] = window[start:stop]
+                        held_bytes += length
+                    elif stream_id not in known:
+                        break
+                    offset = stop
+                if not offset:
+                    # A power cut can leave zeros where the last packets were to be.
+                    is_cut = stream_id in known | {0} and (length == 0 or position + stop > end)
+                    is_damaged = finished or not is_cut
+                    break
+                if offset > len(window) and stream_id == wanted and not is_skimming:
+                    file.seek(position + start)
+                    group[position + start - head_bytes] = file.read(length)
+                position += offset
+                if held_bytes >= group_bytes:
+                    yield group
+                    group, held_bytes = {}, 0
+        if group:
+            yield group
+        if is_damaged:
+            raise self._damaged(position)
         if not finished and (position < size or self._table_position > size):
             self._note("It was cut short. Using the part that is whole.")
-
-    def _decompress(self, data: bytes) -> bytes | memoryview:
-        """Return the FlatBuffer in a packet, or jAER's binned events.
-
-        A FlatBuffer starts with its length, which bounds the work.
-        """
-        read: Callable[[int], bytes | memoryview]
-        if self.compression == Compression.NONE:
-            prefix, read = data[: SIZE.size], lambda _: memoryview(data)[SIZE.size :]
-        elif self.compression in (Compression.LZ4, Compression.LZ4_HIGH):
-            frame = lz4.frame.LZ4FrameDecompressor()
-            prefix, read = frame.decompress(data, SIZE.size), partial(frame.decompress, b"")
-        else:
-            read = self._own.zstd.stream_reader(data).read
-            prefix = read(SIZE.size)
-        if prefix == BINNED:
-            return BINNED + read(_MAX_BINNED_BYTES)
-        (length,) = SIZE.unpack(prefix)
-        if length > MAX_PACKET_BYTES or len(buffer := read(length + 1)) != length:
-            raise ValueError("a packet is not of its stated length")
-        return buffer
 
     def _damaged(self, position: int) -> EvreelError:
         return EvreelError(

@@ -14,6 +14,8 @@ SIZE = struct.Struct("<I")
 PACKET_HEAD = struct.Struct("<ii")
 """A packet's stream and its length in bytes."""
 
+MAX_PACKET_BYTES = 2**28
+
 EVENTS, FRAMES = "EVTS", "FRME"
 
 EVENT = np.dtype(
@@ -25,6 +27,12 @@ EVENT = np.dtype(
     }
 )
 """Coordinates are really signed. Read as unsigned, negative ones fail the same test as large ones."""
+
+_USUAL_TABLE = struct.pack("<I4s2x3HiI", 16, EVENTS.encode(), 6, 8, 4, 6, 4)
+"""Where the root is, the type, a vtable of one field, and the root, whose vector comes straight after it."""
+
+_USUAL_HEAD = struct.Struct(f"<I{len(_USUAL_TABLE)}sI")
+"""A packet's length, its table and its number of events."""
 
 SAMPLE_TYPES = "u1", "i1", "<u2", "<i2", "<i4", "<f4", "<f8", "<f2"
 """A frame's format is OpenCV's: an index into these, plus 8 for each channel beyond the first."""
@@ -97,11 +105,31 @@ class Fields:
         return memoryview(self._buffer)[start : start + length]
 
 
+def usual_event_records(contents: bytes, packet_count: int) -> bytes | memoryview | None:
+    """Return the records in packets of events that lie end to end, each laid out as FlatBuffers builds it.
+
+    Return None for any other contents.
+    """
+    view, unpack, parts, end = memoryview(contents), _USUAL_HEAD.unpack_from, [], 0
+    head_bytes, table_bytes, event_bytes = _USUAL_HEAD.size, _USUAL_HEAD.size - SIZE.size, EVENT.itemsize
+    last = len(contents) - head_bytes
+    while end <= last:
+        length, table, count = unpack(contents, end)
+        if table != _USUAL_TABLE or length != table_bytes + count * event_bytes:
+            return None
+        start = end + head_bytes
+        end = start + count * event_bytes
+        parts.append(view[start:end])
+    if (end, len(parts)) != (len(contents), packet_count):
+        return None
+    return parts[0] if packet_count == 1 else b"".join(parts)
+
+
 def as_events(records: NDArray[Any]) -> Events:
     """Return the columns of records like `EVENT`, which cameras deliver too."""
     return Events(
         records["timestamp"].astype(np.int64),
         records["x"].astype(np.uint16),
         records["y"].astype(np.uint16),
-        records["polarity"].view(np.int8) > 0,
+        records["polarity"].astype(np.int8) > 0,
     )

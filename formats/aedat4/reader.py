@@ -10,22 +10,23 @@ from evreel.core.events import Events
 from evreel.core.ranges import union
 from evreel.core.recording import Keyframe, size_of
 from evreel.formats.aedat4.binned import BINNED, binned_records
-from evreel.formats.aedat4.container import MAX_PACKET_BYTES, Container, Packet, StreamInfo
+from evreel.formats.aedat4.container import Container, Packet, Packets, StreamInfo
 from evreel.formats.aedat4.layout import (
     DRAWN_SOURCES,
     EVENT,
     EVENTS,
     FRAMES,
+    MAX_PACKET_BYTES,
     SAMPLE_TYPES,
     Compression,
     Fields,
     FrameField,
     as_events,
+    usual_event_records,
 )
-from evreel.formats.ahead import mapped_ahead
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.pictures import swap_red_and_blue
-from evreel.formats.reader import Reader, in_groups
+from evreel.formats.reader import BLOCK_EVENTS, Reader
 
 _COMPRESSED_EVENT_BYTES = 6
 """About what Zstandard or LZ4 leaves of an event."""
@@ -70,24 +71,30 @@ class Aedat4Reader(Reader):
         return self._file.count(self._frame_stream) if self._frame_stream else 1
 
     def _events_from(self, place: int) -> Iterator[Events]:
-        packets = self._file.packets(self._event_stream, place) if self._event_stream else ()
-        if self._file.compression == Compression.NONE:
-            return map(self._events_in, in_groups(packets, EVENT.itemsize))
-        return mapped_ahead(self._events_in, in_groups(packets, _COMPRESSED_EVENT_BYTES))
+        event_bytes = (
+            EVENT.itemsize if self._file.compression == Compression.NONE else _COMPRESSED_EVENT_BYTES
+        )
+        stream = self._event_stream
+        for packets, contents in (
+            self._file.groups(stream, place, BLOCK_EVENTS * event_bytes) if stream else ()
+        ):
+            records = usual_event_records(contents, len(packets)) or self._one_by_one(packets)
+            yield as_events(np.frombuffer(records, EVENT))
 
     def _frames_from(self, place: int) -> Iterator[Keyframe]:
         packets = self._file.packets(self._frame_stream, place) if self._frame_stream else ()
         return filter(None, map(self._keyframe_in, packets))
 
-    def _events_in(self, packets: list[Packet]) -> Events:
+    def _one_by_one(self, packets: Packets) -> bytes:
+        """Return the records in packets of any layout, or raise EvreelError at the first that is damaged."""
         parts, size = [], 0
-        for packet in packets:
+        for packet in packets.items():
             with self._file.contents(packet) as contents:
                 if size > MAX_PACKET_BYTES:
                     raise ValueError("the packets expand beyond belief")
                 parts.append(self._records_in(contents))
             size += len(parts[-1])
-        return as_events(np.frombuffer(parts[0] if len(parts) == 1 else b"".join(parts), EVENT))
+        return b"".join(parts)
 
     def _records_in(self, contents: bytes | memoryview) -> memoryview:
         if contents[: len(BINNED)] != BINNED:

@@ -11,7 +11,6 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import size_of
 from evreel.core.units import quantity
-from evreel.formats.ahead import mapped_ahead
 from evreel.formats.arrays.tables import Array, Table, find_tables
 from evreel.formats.indexed import aligned
 from evreel.formats.inference.size import size_in
@@ -72,7 +71,7 @@ class ArraysReader(TabularReader):
         return -(-self._table.length // _BLOCK_ROWS)
 
     def _events_from(self, place: int) -> Iterator[Events]:
-        return mapped_ahead(self._block_at, range(place * _BLOCK_ROWS, self._table.length, _BLOCK_ROWS))
+        return map(self._block_at, range(place * _BLOCK_ROWS, self._table.length, _BLOCK_ROWS))
 
     def _block_at(self, row: int) -> Events:
         columns = self._table.read(slice(row, row + _BLOCK_ROWS))

@@ -49,10 +49,12 @@ class FileClock:
         elif self.unit == "ns":
             t = (times.astype(np.int64, copy=False) + 500) // 1000
         elif self.unit == "us":
-            return np.add(times, self.offset_us, dtype=np.int64, casting="unsafe")
+            t = times.astype(np.int64)
         else:
             t = np.multiply(times, SECOND // per_second, dtype=np.int64, casting="unsafe")
-        return t + self.offset_us if self.offset_us else t
+        if self.offset_us:
+            t += self.offset_us
+        return t
 
 
 def unit_called(word: str) -> str | None:

@@ -11,6 +11,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
+from evreel.formats.aedat4.container import Container
 from evreel.formats.aedat4.layout import EVENT
 from evreel.formats.opening import open_recording
 from evreel.formats.options import ReadOptions
@@ -151,6 +152,40 @@ def test_damage_inside_a_file_is_located_and_the_cure_works(written, compression
         play(path)
     path.write_bytes(data[: int(str(raised.value).split("head -c ")[1].split(")")[0])])
     assert rows(all_events(play(path))) == rows(EVENTS[:50_000])
+
+
+def in_small_packets(path, compression):
+    """As a quiet camera writes it, with its gyroscope's packets between those of 250 events."""
+    config = dv.io.MonoCameraWriter.DVSConfig("cam", SIZE, getattr(dv.CompressionType, compression))
+    writer, store = dv.io.MonoCameraWriter(str(path), config), store_of(EVENTS)
+    writer.setPackagingCount(1)
+    for start in range(0, len(EVENTS), 250):
+        writer.writeEventPacket(store.slice(start, 250).toPacket())
+        writer.writeImu(dv.IMU(int(EVENTS.t[start]), *range(10)))
+    return path
+
+
+@pytest.mark.parametrize("compression", ["NONE", "LZ4", "LZ4_HIGH", "ZSTD"])
+def test_small_packets_are_read_many_at_a_time_from_any_of_them(tmp_path, compression, monkeypatch):
+    path = in_small_packets(tmp_path / "quiet.aedat4", compression)
+    monkeypatch.delattr(Aedat4Reader, "_one_by_one")
+    assert rows(all_events(play(path))) == rows(EVENTS)
+    period = TimeRange(T0 + SECOND, T0 + SECOND + 200_000)
+    assert rows(Aedat4Reader(path).events(period)) == rows(EVENTS.during(period))
+
+
+@pytest.mark.parametrize("compression", ["LZ4", "ZSTD"])
+@pytest.mark.parametrize("zeroed", [100, 20_000])
+def test_among_small_packets_the_first_damaged_one_is_named(tmp_path, compression, zeroed):
+    path = in_small_packets(tmp_path / "quiet.aedat4", compression)
+    file, data = Container(path, print), bytearray(path.read_bytes())
+    position, _ = next(file.packets(file.streams[0], 330))
+    data[position + 20 : position + 20 + zeroed] = bytes(zeroed)
+    path.write_bytes(data)
+    with pytest.raises(EvreelError, match=f"damaged at byte {position}"):
+        play(path)
+    path.write_bytes(data[:position])
+    assert rows(all_events(play(path))) == rows(EVENTS[: 330 * 250])
 
 
 def test_random_damage_gives_sound_batches_or_a_message(written):

@@ -1,8 +1,11 @@
 """AEDAT4 as jAER and DV's modules write it, made by changing the packets of evreel's own writer."""
 
 import struct
+from functools import partial
+from types import SimpleNamespace
 
 import dv_processing as dv
+import lz4.frame
 import numpy as np
 import pytest
 
@@ -10,6 +13,7 @@ from evreel.core.events import Events
 from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import TimeRange
 from evreel.formats.aedat4 import write_aedat4, writer
+from evreel.formats.aedat4.layout import Compression
 from support.edge import Played
 from support.event_files import (
     DAVIS,
@@ -51,6 +55,28 @@ def test_previews_drawn_from_events_are_not_keyframes(tmp_path, source):
 def test_frames_of_16_bits_are_scaled_by_the_range_that_they_use(tmp_path, bits):
     images = [frame.image.astype(np.uint16) << bits - 8 for frame in FRAMES]
     assert_same_frames(read(from_dv(tmp_path / "a.aedat4", images, "SENSOR"))[2], FRAMES)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"store_size": True}, {"store_size": False, "content_checksum": True, "block_checksum": True}],
+)
+def test_lz4_frames_may_state_a_size_or_checksums(tmp_path, monkeypatch, settings):
+    compressor = SimpleNamespace(compress=partial(lz4.frame.compress, **settings))
+    monkeypatch.setattr(writer.zstandard, "ZstdCompressor", lambda **_: compressor)
+    monkeypatch.setattr(writer, "Compression", SimpleNamespace(ZSTD=Compression.LZ4))
+    monkeypatch.setattr(writer, "_PACKET_EVENTS", 300)
+    assert_same_events(read(written(tmp_path / "a.aedat4"))[1], EVENTS)
+
+
+def test_a_packets_table_may_be_laid_out_in_another_way(tmp_path, monkeypatch):
+    def padded(events, packet=writer._event_packet):
+        data = packet(events)
+        return struct.pack("<II4s8x", len(data) + 4, 24, b"EVTS") + data[12:]
+
+    monkeypatch.setattr(writer, "_event_packet", padded)
+    monkeypatch.setattr(writer, "_PACKET_EVENTS", 300)
+    assert_same_events(read(written(tmp_path / "a.aedat4"))[1], EVENTS)
 
 
 def test_jaers_settings_among_the_streams_are_skipped(tmp_path, monkeypatch):

@@ -13,6 +13,13 @@ def test_results_and_errors_come_in_order():
         next(results)
 
 
+def test_a_fault_among_the_items_comes_after_the_results_before_it():
+    results = mapped_ahead(str, (60 // (20 - number) for number in range(50)))
+    assert len(list(islice(results, 20))) == 20
+    with pytest.raises(ZeroDivisionError):
+        next(results)
+
+
 @pytest.mark.parametrize(("taken", "most_read"), [(2, 2), (20, 25)])
 def test_little_is_read_ahead_and_no_thread_is_left(taken, most_read):
     numbers = count()
