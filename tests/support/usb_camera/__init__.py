@@ -71,6 +71,9 @@ class Bus:
         self._panels[port] = Panel(**_USUAL | model | switches)
         return self._panels[port]
 
+    def close(self):
+        self._file.close()
+
     def unplug_all(self):
         for panel in self._panels:
             panel.plugged_in = False
@@ -82,6 +85,7 @@ _BUS = pytest.StashKey[Bus]()
 def pytest_configure(config):
     if sys.platform == "linux" and shutil.which("cc"):
         config.stash[_BUS] = Bus()
+        config.add_cleanup(config.stash[_BUS].close)
 
 
 @pytest.fixture
