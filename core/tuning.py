@@ -1,6 +1,8 @@
 """Sets a process up for work on large arrays. This module must not import numpy."""
 
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -9,6 +11,7 @@ _LARGEST_REUSED_BYTES = 32 * 2**20
 
 _AVX_512 = "AVX512F AVX512CD AVX512_SKX X86_V4 AVX512_ICL AVX512_SPR"
 """Its names in several versions of numpy, each of which ignores those that it does not know."""
+_ZEN_4 = "AuthenticAMD\ncpu family\t: 25\n"
 
 
 def usable_cores() -> int:
@@ -22,12 +25,14 @@ def reuse_freed_memory() -> None:
         mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
 
 
-def tune_numpy_for_capture() -> None:
+def tune_numpy_for_capture(processors: Path = Path("/proc/cpuinfo")) -> None:
     """Set what numpy reads as it loads, so call this first. A variable that the user has set stays."""
     # Capture does no linear algebra, and each of these threads would spin for a while as numpy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Packing is a sort, which AVX-512 makes six times slower on AMD's Zen 4. AVX2 is quick everywhere.
-    os.environ.setdefault("NPY_DISABLE_CPU_FEATURES", _AVX_512)
+    # Packing is a sort, which AVX-512 makes six times slower on AMD's Zen 4, and twice as fast on Zen 5.
+    with suppress(OSError), processors.open() as file:
+        if _ZEN_4 in file.read(256):
+            os.environ.setdefault("NPY_DISABLE_CPU_FEATURES", _AVX_512)
 
 
 def release_freed_memory() -> None:

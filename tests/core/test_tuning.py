@@ -1,9 +1,11 @@
+import ast
 import os
 import platform
 import subprocess
 import sys
 
 import pytest
+from numpy.lib.introspect import opt_func_info
 
 
 def printed_by(script):
@@ -13,15 +15,23 @@ def printed_by(script):
     return done.stdout
 
 
-def test_capture_can_tune_numpy_before_it_loads_and_then_runs_without_avx_512():
-    targets = printed_by("""
-import sys, evreel.cli, evreel.cli.commands.capture, evreel.core.tuning
+def numpy_targets(tmp_path, family):
+    """Return the instructions that numpy uses once it is tuned for an AMD processor of this family."""
+    (info := tmp_path / "cpuinfo").write_text(f"vendor_id\t: AuthenticAMD\ncpu family\t: {family}\n")
+    return printed_by(f"""
+import pathlib, sys, evreel.cli, evreel.cli.commands.capture, evreel.core.tuning
 assert "numpy" not in sys.modules
-evreel.core.tuning.tune_numpy_for_capture()
+evreel.core.tuning.tune_numpy_for_capture(pathlib.Path({str(info)!r}))
 from numpy.lib.introspect import opt_func_info
-print({target["current"] for function in opt_func_info().values() for target in function.values()})
+print([target["current"] for function in opt_func_info().values() for target in function.values()])
 """)
+
+
+def test_capture_can_tune_numpy_before_it_loads_and_turns_avx_512_off_only_on_zen_4(tmp_path):
+    targets = numpy_targets(tmp_path, 25)
     assert "baseline" in targets and "AVX512" not in targets and "X86_V4" not in targets
+    here = [target["current"] for function in opt_func_info().values() for target in function.values()]
+    assert set(here) <= set(ast.literal_eval(numpy_targets(tmp_path, 26)))
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
