@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import PIL.Image
 
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Keyframe, size_of
@@ -94,6 +93,8 @@ class Previewer:
 
 def _reduced(frame: Keyframe) -> Keyframe:
     """Return a second camera's frame at a size for a screen, and without the camera's own coding of it."""
+    import PIL.Image
+
     image = frame.image
     if (factor := math.ceil(size_of(image).width / _WIDEST_FRAME)) > 1:
         image = np.asarray(PIL.Image.fromarray(image).reduce(factor))

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import PIL.Image
 from numpy.typing import NDArray
 
 from evreel.core.colour import quantise
@@ -41,6 +40,8 @@ class Levels:
 
 def read_picture(file: Path | IO[bytes]) -> NDArray[Any]:
     """Return a picture file's samples: grey of any depth, or RGB."""
+    import PIL.Image  # which is slow to load, and which most recordings do without
+
     with PIL.Image.open(file) as picture:
         is_grey = picture.mode[0] in "LIF"
         return np.asarray(picture if is_grey else picture.convert("RGB"))
@@ -48,6 +49,8 @@ def read_picture(file: Path | IO[bytes]) -> NDArray[Any]:
 
 def fit_to_sensor(image: Image, sensor: Sensor) -> Image:
     """Scale a frame: some sensors have more frame pixels than event pixels, over the same view."""
+    import PIL.Image
+
     return np.array(PIL.Image.fromarray(image).resize((sensor.width, sensor.height)))
 
 

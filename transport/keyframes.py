@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import PIL.Image
 
 from evreel.core.events import Sensor
 from evreel.core.recording import Image, Keyframe
@@ -17,10 +16,13 @@ from evreel.transport.chunk import Chunk, PackedKeyframe
 from evreel.transport.envelope import MalformedError, require
 from evreel.transport.video import VideoDecoder
 
+if TYPE_CHECKING:  # Pillow is slow to load, and a camera without frames never needs it.
+    import PIL.Image
+
 logger = logging.getLogger(__name__)
 
-_JPEG: dict[str, Any] = {"format": "JPEG", "quality": 95, "subsampling": "4:4:4"}
-_PNG: dict[str, Any] = {"format": "PNG", "compress_level": 3}
+_JPEG: dict[str, Any] = {"suffix": ".jpg", "quality": 95, "subsampling": "4:4:4"}
+_PNG: dict[str, Any] = {"suffix": ".png", "compress_level": 3}
 
 
 def pack_keyframe(keyframe: Keyframe, lossless: bool) -> PackedKeyframe:
@@ -28,16 +30,15 @@ def pack_keyframe(keyframe: Keyframe, lossless: bool) -> PackedKeyframe:
     if keyframe.coded:
         codec, image = keyframe.coded
         return PackedKeyframe(keyframe.t_us, keyframe.exposure_us, image, codec=codec)
-    PIL.Image.fromarray(keyframe.image).save(file := io.BytesIO(), **(_PNG if lossless else _JPEG))
-    return PackedKeyframe(keyframe.t_us, keyframe.exposure_us, file.getvalue())
+    file = _saved(keyframe.image, **(_PNG if lossless else _JPEG))
+    return PackedKeyframe(keyframe.t_us, keyframe.exposure_us, file)
 
 
 def as_jpeg(keyframe: Keyframe, quality: int) -> Keyframe:
     """Return the keyframe with a smaller JPEG than the usual one as what is stored, unless it has its own."""
     if keyframe.coded:
         return keyframe
-    PIL.Image.fromarray(keyframe.image).save(file := io.BytesIO(), "JPEG", quality=quality)
-    return replace(keyframe, coded=("picture", file.getvalue()))
+    return replace(keyframe, coded=("picture", _saved(keyframe.image, ".jpg", quality=quality)))
 
 
 def decodable(keyframes: Iterable[PackedKeyframe]) -> list[PackedKeyframe]:
@@ -131,13 +132,24 @@ def check_pictures(chunk: Chunk) -> None:
                 pass
 
 
+def _saved(image: Image, suffix: str, **options: Any) -> bytes:
+    import PIL.Image
+
+    file = io.BytesIO()
+    file.name = f"keyframe{suffix}"  # Given a format in place of a name, Pillow would load five.
+    PIL.Image.fromarray(image).save(file, **options)
+    return file.getvalue()
+
+
 def _opened(file: bytes, size: Sensor) -> Image:
     with _picture_in(file, size) as image:
         return np.array(image)
 
 
 @contextmanager
-def _picture_in(file: bytes, size: Sensor) -> Iterator[PIL.Image.Image]:
+def _picture_in(file: bytes, size: Sensor) -> Iterator["PIL.Image.Image"]:
+    import PIL.Image
+
     try:
         with PIL.Image.open(io.BytesIO(file), formats=("JPEG", "PNG")) as image:
             require(image.size == (size.width, size.height), "a keyframe is not of its sensor's size")

@@ -74,15 +74,15 @@ class Link:
 
     def replies(self, wait_s: float) -> Iterator[tuple[bytes, bytes]]:
         """The ticket and message of each reply that has come, waiting this long for the first."""
-        ready = self._socket.poll(round(wait_s * 1000))
-        while ready:
+        if wait_s:
+            self._socket.poll(round(wait_s * 1000))
+        while _has_message(self._socket):
             ticket, *rest = self._socket.recv_multipart()
             yield ticket, b"".join(rest)
-            ready = self._socket.poll(0)
 
     def link_events(self) -> Iterator[LinkEvent]:
         """What has befallen the connection. After any of them, what was sent may be lost."""
-        while self._monitor.poll(0):
+        while _has_message(self._monitor):
             # Not pyzmq's parser, whose module imports asyncio.
             link_event = LinkEvent(int.from_bytes(self._monitor.recv_multipart()[0][:2], sys.byteorder))
             if link_event in (LinkEvent.UNKNOWN_KEY, LinkEvent.MISMATCH):
@@ -111,3 +111,8 @@ class Link:
         except zmq.ZMQError as error:
             self.close()
             raise EvreelError(f"Cannot connect to {self.address}: {error.strerror}.") from error
+
+
+def _has_message(socket: zmq.Socket[bytes]) -> bool:
+    """Ask as `poll(0)` does, for a fraction of its cost."""
+    return bool(int(socket.get(zmq.EVENTS)) & zmq.POLLIN.value)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Sequence
 
 import numpy as np
-import PIL.Image
 
 from evreel.capture.thrift.encoders import SMALLEST_SIDE, HevcEncoder, VideoEncoder, hevc_qp
 from evreel.core.recording import Image, Keyframe, size_of
@@ -127,6 +126,8 @@ class KeyframeEncoder:
 
 def _has_changed(image: Image, before: Image, quality: int) -> bool:
     """Say whether the whole picture or any block has got lighter or darker, by more than noise explains."""
+    import PIL.Image
+
     change = (image.astype(np.int16) - before).clip(-_MOST_LEVELS, _MOST_LEVELS)
     # A mean of bytes is quick, and these have room for fractions of a level.
     scaled = PIL.Image.fromarray((change * _SCALE + 128).astype(np.uint8))
