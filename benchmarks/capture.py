@@ -5,7 +5,7 @@ EVREEL_RECORDINGS=DIR python benchmarks/capture.py [real] [events] [road] [storm
 real:   busy recordings, looped and uncompressed, against dv-processing copying them with Zstandard.
 events: the same for road's events, scaled to several sensors and rates.
 road:   a minute of road, looped, against x264 veryfast encoding all of its frames.
-storm:  a stand-in for a camera, whose events come faster than they can be packed.
+storm:  a stand-in for a camera, at 20 and 40 million events a second, and with a stall.
 """
 
 import re
@@ -22,6 +22,7 @@ import numpy as np
 from inputs import CACHE, Looped, recordings_option
 from meter import PYTHON, Cost, Server, cost_of
 
+from evreel.capture.sources.file import digest_of
 from evreel.cli.tables import print_table
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch
@@ -57,11 +58,16 @@ del writer
 
 # In the driver's place, a file's start is given over and over, sped up by a factor, in packets of the
 # length that is asked for. It says how far capture fell behind, since a real driver keeps only 256 packets.
+# A second in, it freezes every thread for as long as it is told to.
 _STORM = """
-import os
-os.environ |= dict(OPENBLAS_NUM_THREADS="1", NPY_DISABLE_CPU_FEATURES="AVX512F AVX512CD AVX512_SKX X86_V4")
-import atexit, runpy, sys, time, types, dv_processing as dv
-file, factor = dv.io.MonoCameraRecording(sys.argv.pop(1)), int(sys.argv.pop(1))
+try:
+    from evreel.core.tuning import tune_numpy_for_capture as tune
+except ImportError:  # 0.1.0
+    from evreel.numpy_tuning import tune_numpy as tune
+tune()
+import atexit, ctypes, itertools, runpy, sys, time, types, dv_processing as dv
+file = dv.io.MonoCameraRecording(sys.argv.pop(1))
+factor, stall_us, packets = int(sys.argv.pop(1)), int(sys.argv.pop(1)), itertools.count()
 first_us = file.getTimeRange()[0]
 lap = file.getEventsTimeRange(first_us, first_us + 10_000 * factor).numpy().copy()
 lap["timestamp"] = (lap["timestamp"] - first_us) // factor
@@ -74,6 +80,8 @@ def next_packet():
     due_us = due_us or time.time_ns() // 1000
     if (late_us := time.time_ns() // 1000 - due_us - 10_000 * laps) < 0:
         return None
+    if next(packets) == 100:
+        ctypes.PyDLL(None).usleep(stall_us)
     records, behind_us = lap.view("V16")[None].repeat(laps, 0).view(lap.dtype), max(behind_us, late_us)
     for row in records:
         row["timestamp"] += due_us
@@ -138,6 +146,7 @@ def scaled(recordings: Path, sensor: Sensor, rate: int, seconds: float) -> Path:
 
 
 def compare(path: Path, total: float) -> tuple[str, ...]:
+    digest_of(path)  # so that neither has to read it from the disk
     with tempfile.TemporaryDirectory() as scratch:
         theirs = cost_of(sys.executable, "-c", _COPY, path, Path(scratch, "copy.aedat4"))
     ours = capture("--source", path)
@@ -172,6 +181,7 @@ def road(recordings: Path, scale: float, realtime: bool) -> None:
     frames = [frame for batch in loop for frame in batch.keyframes]
     if not (path := CACHE / f"road-looped-{loop.seconds:g}s.aedat4").exists():
         write_aedat4(path, loop)
+    digest_of(path)
     with tempfile.NamedTemporaryFile() as raw:
         raw.writelines(frame.image.tobytes() for frame in frames)
         raw.flush()
@@ -195,19 +205,17 @@ def storm(recordings: Path, scale: float) -> None:
     """The server would be another machine's, so it has a stand-in too, which only acknowledges."""
     sensor, rate, seconds = CASES[-1]
     path, rows, duration_s = scaled(recordings, sensor, rate, scale * seconds), [], max(5 * scale, 2)
-    for factor in 1, 2:
+    for factor, stall_us in (1, 0), (2, 0), (2, SECOND // 2):
         with tempfile.TemporaryDirectory() as spool, Router() as server:
             where = "--camera=bench", f"--server={server.address}", f"--spool={spool}"
-            cost = cost_of(
-                PYTHON, "-c", _STORM, path, factor, "capture", *where, f"--duration={duration_s:g}s"
-            )
+            stand_in = PYTHON, "-c", _STORM, path, factor, stall_us
+            cost = cost_of(*stand_in, "capture", *where, f"--duration={duration_s:g}s")
         counts = re.findall(r"Captured (\S+) events.* (\S+) dropped", cost.log)[0]
         behind_s = re.findall(r"Behind by (\S+)", cost.log)[0]
-        rows.append(
-            (f"{factor * rate:,}", *counts, behind_s, f"{cost.cpu_s / duration_s:.2f}", f"{cost.peak_mb:.0f}")
-        )
+        used = f"{cost.cpu_s / duration_s:.2f}", f"{cost.peak_mb:.0f}"
+        rows.append((f"{factor * rate:,}", f"{stall_us / SECOND:g}", *counts, behind_s, *used))
     click.echo(f"A live {sensor}. The goal is 40 million events a second, with none dropped.")
-    print_table(("About events/s", "Kept", "Dropped", "Most behind, s", "Cores", "Peak MB"), rows)
+    print_table(("About events/s", "Stall, s", "Kept", "Dropped", "Most behind, s", "Cores", "Peak MB"), rows)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})

@@ -3,16 +3,19 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import Any
+
+from numpy.typing import NDArray
 
 from evreel.core.events import Events
 from evreel.core.recording import Batch
 from evreel.core.time import MILLISECOND, SECOND, TimeRange
 from evreel.core.tuning import usable_cores
 from evreel.transport.chunk import Loss, Run
-from evreel.transport.codec import pack_events
+from evreel.transport.codec import PackedEvents, keys_of, pack_keys
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,8 @@ class Piece:
     invalid_count: int = 0
     losses: tuple[Loss, ...] = ()
     end: str | None = None
-    packed_events: Future[bytes] | None = None
+    packed_events: Future[PackedEvents] | None = None
+    """If they are packed ahead. The batch then has them too only if thrift may need them."""
 
 
 def merge_losses(losses: Iterable[Loss]) -> tuple[Loss, ...]:
@@ -58,9 +62,10 @@ def merge_losses(losses: Iterable[Loss]) -> tuple[Loss, ...]:
 
 
 class Buffer:
-    """One thread puts and another takes."""
+    """One thread puts and another takes. `may_split` says whether the server reads split events."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_split: Callable[[], bool] = lambda: False) -> None:
+        self._may_split = may_split
         self._changed = threading.Condition()
         self._pieces: deque[Piece] = deque()
         self._held_bytes = self._invalid_count = self._kept_until_us = self._no_extras_us = 0
@@ -83,10 +88,13 @@ class Buffer:
         return self._no_extras_us <= 0
 
     def take(self) -> Piece | None:
+        """Return the oldest piece, once any packing ahead of it is done."""
+        if not self._pieces:
+            return None
+        packing = self._pieces[0].packed_events
+        packed_bytes = len(packing.result()[1]) if packing else 0
         with self._changed:
-            if not self._pieces:
-                return None
-            self._held_bytes -= self._pieces[0].batch.size_bytes
+            self._held_bytes -= self._pieces[0].batch.size_bytes + packed_bytes
             self._changed.notify()
             return self._pieces.popleft()
 
@@ -97,7 +105,7 @@ class Buffer:
                 self._changed.wait(0.1)
             self._append(piece)
 
-    def offer(self, piece: Piece) -> None:
+    def offer(self, piece: Piece, *, keeps_events: bool = False) -> None:
         """Never wait. Without room the events go first, then the keyframes, and the loss is recorded.
 
         Long before that, extra frames go. That loses no footage, since thrift then sends counts.
@@ -113,10 +121,12 @@ class Buffer:
             if period.start_us % SECOND == 0 and self._held_bytes < LIVE_BYTES // 2:
                 self.is_dropping = False
             self.is_dropping |= self._held_bytes >= LIVE_BYTES
+        piece = piece if self.is_dropping else self._packed_ahead(piece, keeps_events)
+        with self._changed:
             if self.is_dropping:
                 self._drop(piece)
             else:
-                self._append(self._packed_ahead(piece))
+                self._append(piece)
             if piece.end is not None:
                 self.is_dropping, self._kept_until_us = False, 0
         if self._dropped_us is not None and abs(period.end_us - self._dropped_us) > _QUIET_US:
@@ -126,12 +136,22 @@ class Buffer:
         """Have the next piece report this loss."""
         self._losses, self._no_extras_us = merge_losses([*self._losses, loss]), _NO_EXTRAS_US
 
-    def _packed_ahead(self, piece: Piece) -> Piece:
+    def _packed_ahead(self, piece: Piece, keeps_events: bool) -> Piece:
+        """As keys, events take under a third of the room, and about a tenth once they are packed."""
         run, batch = piece.run, piece.batch
         if len(batch.events) < _PACKED_AHEAD_EVENTS:
             return piece
-        packing = self._packers.submit(pack_events, batch.events, run.sensor, run.bin_us, batch.period)
-        return replace(piece, packed_events=packing)
+        keys = keys_of(batch.events, run.sensor, run.bin_us, batch.period)
+        with self._changed:
+            self._held_bytes += keys.nbytes
+        batch = batch if keeps_events else replace(batch, events=Events.empty())
+        return replace(piece, batch=batch, packed_events=self._packers.submit(self._pack, keys, run))
+
+    def _pack(self, keys: NDArray[Any], run: Run) -> PackedEvents:
+        packed = pack_keys(keys, run.sensor, run.bin_us, self._may_split())
+        with self._changed:
+            self._held_bytes += len(packed) - keys.nbytes
+        return len(keys), packed
 
     def _drop(self, piece: Piece) -> None:
         batch = piece.batch

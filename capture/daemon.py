@@ -8,14 +8,13 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
-from evreel.capture.buffer import Piece, merge_losses
+from evreel.capture.buffer import Buffer, Piece, merge_losses
 from evreel.capture.encoder import OVER_THE_CAP, CaptureOptions, Encoder
 from evreel.capture.reader import SourceReader
 from evreel.capture.remote_settings import RemoteSettings
 from evreel.capture.sources.source import Source
 from evreel.capture.thrift.originals import Originals
 from evreel.capture.thrift.pacing import Pacing
-from evreel.capture.warnings import WarningMonitor
 from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, TimeRange
 from evreel.core.units import quantity
@@ -67,7 +66,6 @@ class Capture:
         self._idle_s = 0.1 if source.live or options.realtime else 0.01
         self._pause_s = 0.02
         self.totals = Totals()
-        self._monitor = WarningMonitor()
         self._encoder: Encoder | None = None
         self._sequence = 0
         self._warnings: tuple[str, ...] = ()
@@ -81,7 +79,8 @@ class Capture:
         for chunk in self._originals.held.recover(options.quality):
             self._store(chunk)
         self._originals.held.update(())
-        self._reader = SourceReader(source, options, self._clock, stop, self._settings)
+        buffer = Buffer(lambda: self._sender.may_split)
+        self._reader = SourceReader(source, options, self._clock, stop, self._settings, buffer)
 
     @property
     def summary(self) -> str:
@@ -128,7 +127,7 @@ class Capture:
             )
         if not has_room or self._reader.exhausted:
             self._sender.release()
-        rate = self._monitor.events_per_second if self._reader.live_run_id else 0
+        rate = self._reader.monitor.events_per_second if self._reader.live_run_id else 0
         self._responder.step(self._sender.requests)
         status = CaptureStatus(
             self._reader.live_run_id,
@@ -210,6 +209,7 @@ class Capture:
         if self._live and limit and limit.is_budget:
             self._encoder.spare_s = self._sender.meter.spare_s - self._spool.size_bytes / limit.bytes_per_s
         is_burst = self._source.is_in_burst(piece.batch.period)
+        packed_events = piece.packed_events.result() if piece.packed_events else None
         encoded = self._encoder.pack(
             self._sequence,
             piece.batch,
@@ -217,17 +217,16 @@ class Capture:
             piece.losses,
             piece.end,
             is_burst=is_burst,
-            packed_events=piece.packed_events.result() if piece.packed_events else None,
+            may_split=self._sender.may_split,
+            packed_events=packed_events,
         )
         # A chunk whose write fails may be on the disk all the same, so its number is not used again.
         self._sequence += 1
         self._originals.keep(encoded.original)
         if self._live:
-            self._monitor.add(piece.batch.without_extras())
-            self._warn(
-                self._source.warnings + self._monitor.warnings + (OVER_THE_CAP,) * self._encoder.is_far_behind
-            )
-        self.totals.events += len(piece.batch.events)
+            seen = self._source.warnings + self._reader.monitor.warnings
+            self._warn(seen + (OVER_THE_CAP,) * self._encoder.is_far_behind)
+        self.totals.events += packed_events[0] if packed_events else len(piece.batch.events)
         for chunk in (chunks := held + encoded.chunks):
             self.totals.keyframes += len(chunk.keyframes)
             self.totals.thrifty_chunks += chunk.thrift is not None

@@ -9,7 +9,7 @@ from evreel.capture.thrift.codec import DEFAULT_QUALITY, STILLS, ThriftCodec
 from evreel.core.recording import Batch
 from evreel.core.time import MILLISECOND, SECOND
 from evreel.transport.chunk import Chunk, Loss, Run, check_bin, originals_id
-from evreel.transport.codec import pack
+from evreel.transport.codec import PackedEvents, pack
 from evreel.transport.envelope import check_camera_name
 from evreel.transport.uplink import UplinkLimit, link_bytes
 
@@ -114,15 +114,26 @@ class Encoder:
         end: str | None = None,
         *,
         is_burst: bool = False,
-        packed_events: bytes | None = None,
+        may_split: bool = False,
+        packed_events: PackedEvents | None = None,
     ) -> Encoded:
-        """Compress a batch. One of a burst goes whole under any profile, as calibration needs."""
-        lossless, plain = self.options.lossless_keyframes, batch.without_extras()
-        original = pack(self.run, sequence, plain, lossless_keyframes=lossless, packed_events=packed_events)
+        """Compress a batch. One of a burst goes whole under any profile, as calibration needs.
+
+        So does one whose events are already packed and gone, having been read before a change to thrift.
+        """
+        original = pack(
+            self.run,
+            sequence,
+            batch.without_extras(),
+            lossless_keyframes=self.options.lossless_keyframes,
+            # Under a limit the sizes decide the profile, which for a file must not depend on the server.
+            may_split=may_split and not self.options.max_uplink,
+            packed_events=packed_events,
+        )
         whole = replace(original, invalid_count=invalid_count, losses=losses, end=end)
         if self.options.profile == "default" and self.options.max_uplink:
             self._choose_profile(whole)
-        if self.is_thrifty and not is_burst:
+        if self.is_thrifty and not is_burst and len(batch.events) == whole.event_count:
             small = self._thrift.pack(whole, batch, self.quality)
             encoded = Encoded(small, replace(original, run=self._originals_run))
         else:

@@ -15,6 +15,7 @@ from evreel.capture.encoder import CaptureOptions
 from evreel.capture.previewer import Previewer
 from evreel.capture.remote_settings import RemoteSettings
 from evreel.capture.sources.source import STALLED, Pacer, Source
+from evreel.capture.warnings import WarningMonitor
 from evreel.core.errors import EvreelError
 from evreel.core.recording import Batch
 from evreel.core.time import TimeRange
@@ -39,9 +40,11 @@ class SourceReader:
         clock: Clock,
         stop: threading.Event,
         settings: RemoteSettings,
+        buffer: Buffer,
     ) -> None:
         self._source, self._options, self._clock, self._stop = source, options, clock, stop
-        self._settings = settings
+        self._settings, self._buffer = settings, buffer
+        self.monitor = WarningMonitor()
         self.previewer = source.previewer = Previewer(clock.server_us)
         self.live_run_id: str | None = None
         self.complete = False
@@ -49,7 +52,6 @@ class SourceReader:
         self.pulse = 0
         """Grows for as long as the source gives batches or errors, and stands still if it hangs."""
         self._failure: str | None = None
-        self._buffer = Buffer()
         self._invalid_reported = 0
         self._error: BaseException | None = None
         self._thread = threading.Thread(target=self._read, name="reader", daemon=True)
@@ -182,7 +184,8 @@ class SourceReader:
         if not self._source.live:
             self._buffer.put(piece, self._stop)
             return
+        self.monitor.add(batch.without_extras())
         was_dropping = self._buffer.is_dropping
-        self._buffer.offer(piece)
+        self._buffer.offer(piece, keeps_events=self._settings.options.may_be_thrifty)
         if was_dropping and not self._buffer.is_dropping:
             self._source.ask_for_keyframe()

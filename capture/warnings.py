@@ -21,7 +21,7 @@ _MIN_DEPTH = 0.25
 
 
 class WarningMonitor:
-    """A warning stands while most of the latest looks bear it out."""
+    """A warning stands while most of the latest looks bear it out. One thread may add while another reads."""
 
     def __init__(self) -> None:
         self._counts: NDArray[np.intp] = np.empty(0, np.intp)

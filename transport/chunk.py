@@ -27,6 +27,8 @@ MAX_CHAIN = 2048
 MAX_HOLD_US = 7 * SECOND
 """How long a device may keep a frame back, for its video codec to look ahead."""
 MAX_LOSSES = 64
+SPLIT_VERSION = 3
+"""The first version of the wire format in which events may be split."""
 
 Clock = Literal["live", "recorded"]
 
@@ -240,12 +242,19 @@ class Chunk:
     @property
     def version(self) -> int:
         """The lowest version of the wire format whose readers understand this chunk."""
+        if self.is_split:
+            return SPLIT_VERSION
         has_video = any(keyframe.codec != "picture" for keyframe in self.keyframes)
         return 2 if has_video or self.is_coarse or self.run.frame_camera else 1
 
     @property
     def is_coarse(self) -> bool:
         return bool(self.thrift and self.thrift.motion)
+
+    @property
+    def is_split(self) -> bool:
+        """Whether its events are a msgpack array of three, as no pcodec file and no coarse counts are."""
+        return self.events.startswith(b"\x93")
 
     @property
     def has_traces(self) -> bool:

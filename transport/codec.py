@@ -15,9 +15,13 @@ from evreel.core.time import TimeRange
 from evreel.transport.chunk import MAX_EVENTS, Chunk, Run
 from evreel.transport.envelope import MalformedError, require
 from evreel.transport.keyframes import KeyframeDecoder, pack_keyframe
-from evreel.transport.levels import event_count, pack_numbers, unpack_levels, unpack_numbers
+from evreel.transport.levels import event_count, unpack_levels
+from evreel.transport.steps import pack_steps, unpack_steps
 
-_SORTED_AT_ONCE = 4096
+_SORTED_AT_ONCE = 2**15
+
+PackedEvents = tuple[int, bytes]
+"""Their count, and what `pack_keys` has made of them."""
 
 
 def pack(
@@ -26,15 +30,23 @@ def pack(
     batch: Batch,
     *,
     lossless_keyframes: bool = False,
-    packed_events: bytes | None = None,
+    may_split: bool = False,
+    packed_events: PackedEvents | None = None,
 ) -> Chunk:
-    """Compress a batch as a chunk. Raises MalformedError if it is beyond a chunk's limits."""
+    """Compress a batch as a chunk. Raises MalformedError if it is beyond a chunk's limits.
+
+    `packed_events` take the place of the batch's own.
+    """
+    count, events = packed_events or (
+        len(batch.events),
+        pack_events(batch.events, run.sensor, run.bin_us, batch.period, may_split=may_split),
+    )
     return Chunk(
         run,
         sequence,
         batch.period,
-        len(batch.events),
-        packed_events or pack_events(batch.events, run.sensor, run.bin_us, batch.period),
+        count,
+        events,
         tuple(pack_keyframe(keyframe, lossless_keyframes) for keyframe in batch.keyframes),
     )
 
@@ -55,26 +67,43 @@ def _key_space(sensor: Sensor, bin_us: int, period: TimeRange) -> tuple[int, int
     return first_bin, bins, np.int32 if bins * 2 * sensor.pixels < 2**31 else np.int64
 
 
-def pack_events(events: Events, sensor: Sensor, bin_us: int, period: TimeRange) -> bytes:
-    """The differences between keys, where key = ((bin · 2 + polarity) · height + y) · width + x."""
+def pack_events(
+    events: Events, sensor: Sensor, bin_us: int, period: TimeRange, *, may_split: bool = False
+) -> bytes:
+    """Compress a period's events. With `may_split`, that may need version 3 of the wire format."""
     if not len(events):
         return b""
+    return pack_keys(keys_of(events, sensor, bin_us, period), sensor, bin_us, may_split)
+
+
+def keys_of(events: Events, sensor: Sensor, bin_us: int, period: TimeRange) -> NDArray[Any]:
+    """Return each event's key, which is ((bin · 2 + polarity) · height + y) · width + x."""
     first_bin, _, key_type = _key_space(sensor, bin_us, period)
-    keys: NDArray[Any] = np.empty(len(events), key_type)
-    np.subtract(events.t, first_bin * bin_us, out=keys, casting="unsafe")
+    # Times wrap around in the narrow type, which leaves their differences right.
+    keys: NDArray[Any] = events.t.astype(key_type)
+    keys -= np.int64(first_bin * bin_us).astype(key_type)
     keys //= bin_us
-    for radix, digit in ((2, events.p), (sensor.height, events.y), (sensor.width, events.x)):
+    rows = events.p.astype(np.uint16)
+    rows *= sensor.height
+    rows += events.y
+    for radix, digit in (2 * sensor.height, rows), (sensor.width, events.x):
         keys *= radix
         keys += digit
-    if bin_us > 1:  # Sorted keys have small differences, but the lossless bin keeps the order too.
-        # The bins are in order already, and a few at a time sort a quarter faster than all at once.
-        starts = events.t.searchsorted(events.t[::_SORTED_AT_ONCE] // bin_us * bin_us).tolist()
+    return keys
+
+
+def pack_keys(keys: NDArray[Any], sensor: Sensor, bin_us: int, may_split: bool) -> bytes:
+    """Compress the steps between keys, of which there must be some. It may sort them in place."""
+    if bin_us > 1:  # Sorted keys have small steps, but the lossless bin keeps the order too.
+        # The bins are in order already, and a few at a time sort faster than all at once.
+        firsts = keys[::_SORTED_AT_ONCE]
+        starts = keys.searchsorted(firsts - firsts % (2 * sensor.pixels)).tolist()
         for start, stop in pairwise([*starts, len(keys)]):
             keys[start:stop].sort()
     steps = np.empty_like(keys)
     steps[0] = keys[0]
     np.subtract(keys[1:], keys[:-1], out=steps[1:])
-    return pack_numbers(steps)
+    return pack_steps(steps, may_split)
 
 
 def decode_events(chunk: Chunk) -> Events:
@@ -86,7 +115,7 @@ def decode_events(chunk: Chunk) -> Events:
     sensor, bin_us, period = chunk.run.sensor, chunk.bin_us, chunk.period
     first_bin, bin_count, key_type = _key_space(sensor, bin_us, period)
     keys: NDArray[Any] = np.empty(chunk.event_count, key_type)
-    require(unpack_numbers(chunk.events, keys) == len(keys), "the events do not match their count")
+    unpack_steps(chunk.events, keys, chunk.is_split)
     np.cumsum(keys, out=keys)
     rows = keys // sensor.width
     planes = rows // sensor.height

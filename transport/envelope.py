@@ -10,7 +10,7 @@ import msgspec
 
 from evreel.core.errors import EvreelError
 
-VERSION = 2
+VERSION = 3
 """The newest that this release reads. A message bears the lowest version whose readers understand it."""
 MAX_MESSAGE_BYTES = 64 * 2**20
 MAX_NAME_LENGTH = 64

@@ -119,6 +119,8 @@ class Welcome:
     """Those that have no final answer yet."""
     notices: tuple[str, ...] = ()
     """What the device should tell its user, such as that another is recording under its name."""
+    reads: int = 1
+    """The newest version of the wire format that the server reads."""
 
     def __post_init__(self) -> None:
         require(len(self.requests) <= MAX_REQUESTS, f"a Welcome may hold at most {MAX_REQUESTS} requests")

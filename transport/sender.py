@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from evreel.core.time import SECOND, TimeRange
 from evreel.transport.bundle import MAX_BUNDLED, MAX_BUNDLED_BYTES, Bundle
+from evreel.transport.chunk import SPLIT_VERSION
 from evreel.transport.clock import Clock
 from evreel.transport.envelope import MalformedError, as_text, seal
 from evreel.transport.greeting import Hello, SettingsReport, Welcome
@@ -89,6 +90,8 @@ class Sender:
         self.complaint: str | None = None
         self.requests: tuple[DeviceRequest, ...] = ()
         """What the server is still asking for."""
+        self.may_split = False
+        """Whether the server last said that it reads split events."""
         self._told = CaptureStatus()
         self._greeted_us = self._answered_us = 0
         self._notices: tuple[str, ...] = ()
@@ -284,6 +287,7 @@ class Sender:
     def _welcome(self, welcome: Welcome) -> None:
         self._clock.observe(welcome.edge_us, welcome.server_us)
         self._answered_us, self.requests = welcome.edge_us, welcome.requests
+        self.may_split = welcome.reads >= SPLIT_VERSION
         for notice in set(welcome.notices) - set(self._notices):
             log.warning("The server says: %s", notice)
         self._notices = welcome.notices

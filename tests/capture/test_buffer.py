@@ -85,9 +85,23 @@ def test_an_overload_is_a_problem_until_things_have_been_calm_for_a_while(buffer
     assert not buffer.is_overloaded
 
 
-def test_only_large_pieces_that_are_kept_are_packed_ahead(buffer, monkeypatch):
+def test_only_large_pieces_are_packed_ahead_and_they_can_keep_their_events(buffer, monkeypatch):
     assert not offer(buffer, storm(0, 0.025))[0].packed_events
     monkeypatch.setattr(buffering, "_PACKED_AHEAD_EVENTS", EVENTS)
-    *whole, still = offer(buffer, storm(0.025, 1))
-    assert len(whole) == 20 and not still.packed_events
-    assert all(piece.packed_events.result() == pack(piece.run, 0, piece.batch).events for piece in whole)
+    for piece in storm(0.025, 1):
+        buffer.offer(piece, keeps_events=True)
+    whole = [piece for piece in iter(buffer.take, None) if len(piece.batch.events)]
+    assert 15 <= len(whole) < 20
+    for piece in whole:
+        assert piece.packed_events.result() == (EVENTS, pack(piece.run, 0, piece.batch).events)
+
+
+def test_pieces_that_are_packed_ahead_let_go_of_their_events_so_three_times_as_many_can_wait(
+    buffer, monkeypatch
+):
+    monkeypatch.setattr(buffering, "_PACKED_AHEAD_EVENTS", EVENTS)
+    for start_s in range(0, 20, 2):  # and all their room comes back
+        kept = offer(buffer, storm(start_s, start_s + 1.25))
+        assert [piece.packed_events.result()[0] for piece in kept] == [EVENTS] * 50
+        assert not any(len(piece.batch.events) or piece.losses for piece in kept)
+    assert offer(buffer, storm(20, 40)) and buffer.is_overloaded

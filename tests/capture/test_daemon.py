@@ -17,6 +17,7 @@ from evreel.capture.sources.source import Source
 from evreel.core.errors import EvreelError
 from evreel.core.recording import Batch
 from evreel.core.time import SECOND, TimeRange, now_us
+from evreel.transport.codec import decode
 from evreel.transport.link import Link
 from evreel.transport.protocol import Refusal
 from evreel.transport.spool import Spool
@@ -91,6 +92,25 @@ def test_a_live_source_never_waits_and_what_it_drops_is_reported(start, monkeypa
         assert source.played.wait(30)
         capture.run()
     assert_all_accounted_for(router.chunks, OVERLOADED)
+
+
+@pytest.mark.parametrize("live", [False, True])
+@pytest.mark.parametrize("reads", [1, 3])
+def test_busy_chunks_are_split_only_for_a_server_that_reads_that(start, live, reads):
+    welcomed = threading.Event()
+
+    class Busy(Hurried):
+        def _batches(self, stop):
+            welcomed.wait(30)
+            yield Batch(period := TimeRange(T0, T0 + SECOND), random_events(200_000, period))
+
+    with Router(reads=reads) as router:
+        capture, _ = start(Busy(live), router.address)
+        wait_until(lambda: capture.summary.endswith("connected"), capture.step)
+        welcomed.set()
+        capture.run()
+    assert router.chunks[0].version == reads
+    assert len(decode(router.chunks[0]).events) == capture.totals.events == 200_000
 
 
 def test_a_full_spool_drops_its_oldest_and_reports_them(start):

@@ -12,7 +12,7 @@ from evreel.core.recording import Batch, Keyframe
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import Run
-from evreel.transport.envelope import seal
+from evreel.transport.envelope import VERSION, seal
 from evreel.transport.greeting import Hello, Welcome
 from evreel.transport.protocol import Ack, parse_request
 
@@ -75,8 +75,8 @@ def noise(seconds=3, count=30_000, fps=10, start_us=T0):
 class Router:
     """Listens on loopback and keeps what it is sent. `answer` gives a chunk's reply, or None for silence."""
 
-    def __init__(self, address="tcp://127.0.0.1:0", answer=lambda chunk: Ack(), ahead_us=0):
-        self.answer, self._ahead_us = answer, ahead_us
+    def __init__(self, address="tcp://127.0.0.1:0", answer=lambda chunk: Ack(), ahead_us=0, reads=VERSION):
+        self.answer, self._ahead_us, self._reads = answer, ahead_us, reads
         self.requests, self.messages = [], []
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.ROUTER)
@@ -108,7 +108,7 @@ class Router:
             self.requests += parts
             self.messages.append(request)
             if isinstance(request, Hello):
-                reply = Welcome(request.edge_us, now_us() + self._ahead_us)
+                reply = Welcome(request.edge_us, now_us() + self._ahead_us, reads=self._reads)
             else:
                 reply = next((reply for reply in list(map(self.answer, parts)) if reply != Ack()), Ack())
             if reply:

@@ -6,8 +6,10 @@ import msgpack
 import numpy as np
 import PIL.Image
 import pytest
+import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pcodec import ChunkConfig, standalone
 
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch, Keyframe
@@ -65,6 +67,41 @@ def test_a_coarser_bin_keeps_every_event_in_its_bin_and_period(scene, bin_us):
     assert (np.diff(events.t) >= 0).all()
 
 
+@pytest.mark.parametrize(
+    ("sensor", "bin_us", "count", "bits"),
+    [
+        (Sensor(64, 48), 100_000, 100_001, 2),
+        (Sensor(64, 48), 1000, 100_000, 8),
+        (Sensor(4, 2), 1, 900_000, 8),
+        (Sensor(4096, 2048), 1000, 100_000, None),
+        (Sensor(64, 48), SECOND, 1000, None),
+    ],
+)
+def test_many_small_steps_are_split_off_and_decode_the_same_in_about_as_many_bytes(
+    sensor, bin_us, count, bits
+):
+    rng, run = np.random.default_rng(0), a_run(sensor=sensor, bin_us=bin_us)
+    y, x = rng.integers(sensor.shape, size=(count, 2)).T
+    batch = Batch(PERIOD, Events.of(np.sort(rng.integers(T0, T0 + SECOND, count)), x, y, x % 2))
+    plain, split = pack(run, 0, batch), parse_chunk(seal(pack(run, 0, batch, may_split=True)))
+    assert (plain.version, split.version) == (1, 3 if bits else 1)
+    assert msgpack.unpackb(split.events)[0] == bits if bits else split == plain
+    assert len(split.events) < 1.05 * len(plain.events)
+    ours, theirs = decode(split).events, decode(plain).events
+    assert all(np.array_equal(getattr(ours, column), getattr(theirs, column)) for column in "txyp")
+    for wrong in count - 4, count + 4:
+        with pytest.raises(MalformedError, match="count"):
+            decode(replace(split, event_count=wrong))
+
+
+@pytest.mark.parametrize(("bits", "fields"), [(2, [0b10_11_00_01, 0b01]), (8, [1, 0, 255, 2, 1])])
+def test_split_events_are_read_as_the_wire_format_says(bits, fields):
+    large = standalone.simple_compress(np.array([300], np.int32), ChunkConfig())
+    events = msgpack.packb([bits, zstandard.compress(bytes(fields)), large])
+    decoded = decode(replace(CHUNK, event_count=5, events=events)).events
+    assert decoded.addresses(CHUNK.run.sensor).tolist() == [1, 1, 301, 303, 304]
+
+
 def test_binning_shifts_events_neither_early_nor_late():
     batch = Batch(PERIOD, random_events(100_000, PERIOD))
     assert abs((through_the_wire(batch).events.t - batch.events.t).mean()) < 5
@@ -120,8 +157,8 @@ def test_a_chunk_beyond_the_rules_is_refused_by_name(change, problem):
 
 
 def test_other_versions_and_kinds_are_refused_but_unknown_keys_are_not():
-    with pytest.raises(MalformedError, match="format 3"):
-        parse_chunk(sealed(asdict(CHUNK), version=3))
+    with pytest.raises(MalformedError, match="format 4"):
+        parse_chunk(sealed(asdict(CHUNK), version=4))
     with pytest.raises(MalformedError, match="kind 'Ack'"):
         parse_request(seal(Ack()))
     assert parse_chunk(sealed(asdict(CHUNK) | {"later": 1})) == CHUNK

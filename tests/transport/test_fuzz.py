@@ -32,6 +32,7 @@ VIDEO = thriftily(passing_box(2, fps=8))
 PERIOD = TimeRange(T0, T0 + SECOND)
 BATCH = Batch(PERIOD, random_events(700, PERIOD), (Keyframe(T0, 10, red()),))
 CHUNK = replace(pack(a_run(), 0, BATCH), losses=(Loss(PERIOD, "why", 1),), end="over")
+SPLIT = pack(a_run(bin_us=10_000), 0, Batch(PERIOD, random_events(2**14, PERIOD)), may_split=True)
 HELLO = Hello("porch", T0, offset_us=5, clocks=(ClockOffset("a", 1, True),), warnings=("hm",))
 ODDITIES = [
     None,
@@ -99,13 +100,22 @@ def in_the_events(rng):
     return seal(replace(CHUNK, events=mangled(rng.choice([CHUNK.events, other]), rng) or b"x", keyframes=()))
 
 
+def in_the_split_events(rng):
+    parts, at = msgpack.unpackb(SPLIT.events), rng.randrange(3)
+    parts[at] = mangled(parts[at], rng) if at and rng.random() < 0.8 else rng.choice([*ODDITIES, 2, 8])
+    events = msgpack.packb(parts)
+    return seal(replace(SPLIT, events=mangled(events, rng) or b"x" if rng.random() < 0.2 else events))
+
+
 def in_a_keyframe(rng):
     PIL.Image.fromarray(red()).save(file := io.BytesIO(), rng.choice(["JPEG", "PNG"]))
     return seal(replace(CHUNK, keyframes=(PackedKeyframe(T0, 0, mangled(file.getvalue(), rng)),)))
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("damage", [in_the_envelope, in_the_body, in_a_field, in_the_events, in_a_keyframe])
+@pytest.mark.parametrize(
+    "damage", [in_the_envelope, in_the_body, in_a_field, in_the_events, in_the_split_events, in_a_keyframe]
+)
 def test_damage_is_refused_or_harmless(damage):
     rng, accepted = random.Random(damage.__name__), 0
     for _ in range(ROUNDS):
