@@ -45,7 +45,7 @@ FORMATS = (
     Format("AEDAT4", "aedat4:Aedat4Reader", rb"#!AER-DAT4\.0\r\n", (".aedat4",)),
     Format("AEDAT 3", "aedat.version3:Aedat3Reader", rb"#!AER-DAT3", (".aedat3",)),
     Format("AEDAT 2", "aedat.version2:Aedat2Reader", rb"#!AER-DAT[12]", (".aedat", ".aedat2")),
-    Format("HDF5", "arrays.hdf5:Hdf5Reader", rb"\x89HDF\r\n", (".h5", ".hdf5")),
+    Format("HDF5", "arrays.hdf5:Hdf5Reader", rb"(|.{512}|.{1024}|.{2048})\x89HDF\r\n", (".h5", ".hdf5")),
     Format(
         "ROS bag",
         "ros.reader:RosReader",

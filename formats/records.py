@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,17 @@ _LAST_LINE = re.compile(rb"(% end|#!end-header|# ?end of ascii header)\s*", re.I
 def read_header(path: Path, mark: bytes) -> tuple[str, int]:
     """Return the leading lines that start with `mark`, and the position after them.
 
-    The first record may start with the same byte, and is told by the control characters in it.
+    The first record may start with the same byte, and is told by the control characters in it. A header
+    that marks its end may hold any other text too.
     """
     lines: list[bytes] = []
     with path.open("rb") as file:
-        while (line := file.readline(_LONGEST_LINE)).startswith(mark) and _TEXT.fullmatch(line):
+        while _TEXT.fullmatch(line := file.readline(_LONGEST_LINE)):
             lines.append(line)
             if _LAST_LINE.fullmatch(line):
                 break
+        else:
+            lines = list(takewhile(lambda line: line.startswith(mark), lines))
     header = b"".join(lines)
     return header.decode(errors="replace"), len(header)
 

@@ -15,7 +15,15 @@ from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import SECOND
 from evreel.core.units import quantity
 from evreel.formats.indexed import IndexedReader
-from evreel.formats.inference.columns import ROLES, infer_order, named_order, role_of, signed
+from evreel.formats.inference.columns import (
+    ROLES,
+    fits_only_turned,
+    infer_order,
+    named_order,
+    role_of,
+    signed,
+    split_time,
+)
 from evreel.formats.inference.units import PER_SECOND, UNIT_NAMES, Column, FileClock, infer_unit
 from evreel.formats.reader import HEAD_EVENTS
 
@@ -29,13 +37,15 @@ class TabularReader(IndexedReader):
     is_tabular = True
 
     _order: list[int]
-    """The columns of t, x, y and p."""
+    """The columns of t, x, y and p, and then that of any nanoseconds beyond whole seconds in t."""
 
     _clock = FileClock()
 
     def _settle_columns(
         self, names: Sequence[str], sample: Sequence[Column | None], size: Sensor | None
-    ) -> None:
+    ) -> Sensor | None:
+        """Set the order of the columns, and return the stated `size` the right way round."""
+        split = None if self.options.columns else split_time(names, sample)
         if given := self.options.columns:
             order = named_order(given)
             if len(order) < len(ROLES) or len(given) > len(sample):
@@ -44,19 +54,31 @@ class TabularReader(IndexedReader):
                     f"{quantity(len(sample), 'column')} of {self.path}.",
                     "Give them in order, with _ for one to skip, as in {columns:_,t,x,y,p}.",
                 )
-        elif len(order := named_order(names)) < len(ROLES):
+        elif len(order := named_order(names) | ({"t": split[0]} if split else {})) < len(ROLES):
             order = infer_order(self.path, sample, order, self.options.size or size)
             roles = {index: role for role, index in order.items()}
             listed = ", ".join(roles.get(index, "_") for index in range(max(roles) + 1))
             self.note(f"Its columns are not named. Taking them as {listed}.")
-        self._order = [order[role] for role in ROLES]
+        self._order = [order[role] for role in ROLES] + list(split[1:] if split else ())
+        x, y = sample[order["x"]], sample[order["y"]]
+        if (
+            size
+            and size.width < size.height
+            and x is not None
+            and y is not None
+            and fits_only_turned(x, y, size)
+        ):
+            size = Sensor(size.height, size.width)
+            self.note(f"Its size is stated the other way round from its events. Taking {size}.")
+        return size
 
     def _settle_clock(
         self, sample: Sequence[Column], count: int, name: str, clock: FileClock | None, stamps: Column | None
     ) -> None:
         """Set the clock from the options, the format's `clock`, the time's `name`, or else the `sample`."""
-        t, x, y, _ = sample
-        unit = self.options.time_unit or (clock and clock.unit) or role_of(name)[1]
+        t, (x, y) = self._times(*sample), sample[1:3]
+        own = "us" if len(sample) > len(ROLES) or sample[0].dtype.kind in "mM" else None
+        unit = own or self.options.time_unit or (clock and clock.unit) or role_of(name)[1]
         if not unit:
             width, height = (float(np.nanmax(values, initial=0)) + 1 for values in (x, y))
             unit = infer_unit(self.path, t, count, int(min(width, MAX_SIDE) * min(height, MAX_SIDE)))
@@ -81,8 +103,18 @@ class TabularReader(IndexedReader):
         units = self._clock.unit, *PER_SECOND
         self._time_frames(*(replace(self._clock, unit=unit).microseconds(stamps) for unit in units))
 
-    def _as_events(self, t: Column, x: Column, y: Column, p: Column) -> Events:
-        return checked_events(self.path, self._clock.microseconds(t), x, y, p)
+    def _as_events(self, *columns: Column) -> Events:
+        """Return events from the columns that `_order` lists."""
+        return checked_events(self.path, self._clock.microseconds(self._times(*columns)), *columns[1:4])
+
+    @staticmethod
+    def _times(t: Column, *others: Column) -> Column:
+        """Return the times as plain numbers. Those that carry their own unit become microseconds."""
+        if t.dtype.kind in "mM":
+            return t.astype(f"{t.dtype.kind}8[us]").view(np.int64)
+        if nanoseconds := others[3:]:
+            return FileClock("s").microseconds(t) + FileClock("ns").microseconds(nanoseconds[0])
+        return t
 
 
 def checked_events(path: Path, t: NDArray[np.int64], x: Column, y: Column, p: Column) -> Events:

@@ -5,6 +5,7 @@ jAER counts rows from the bottom, and events' columns from the right.
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,23 @@ _FRAME_SEARCH_BLOCKS = 128
 _WHOLE_FRAME = 0.99
 
 
+@dataclass(frozen=True)
+class _Addresses:
+    """Where a kind of chip puts things in an address. `x` and `y` are a field's shift and its bits."""
+
+    x: tuple[int, int]
+    y: tuple[int, int]
+    polarity_bit: int
+    on: int
+    not_event: int
+    sensor: Sensor | None = None
+
+
+_DVS128 = _Addresses((1, 7), (8, 7), 1, 0, 0xFFFF8000, Sensor(128, 128))
+_DVS640 = _Addresses((1, 10), (11, 10), 1, 1, 0xFFE00000, Sensor(640, 480))
+_DAVIS = _Addresses((12, 10), (22, 9), 1 << 11, 1 << 11, _NOT_EVENT | _TRIGGER)
+
+
 class Aedat2Reader(Reader):
     def __init__(self, path: Path, options: ReadOptions = AS_STATED) -> None:
         super().__init__(path, options)
@@ -44,11 +62,17 @@ class Aedat2Reader(Reader):
         if (first := next(self._records.blocks(), None)) is None:
             raise self._empty()
         if chip:
-            self._is_dvs128 = bool(re.search("dvs128|tmpdiff", self.model, re.IGNORECASE))
-        else:
-            self._is_dvs128 = bool(np.median(first["address"]) < 2**15)
+            names = {"dvs128": _DVS128, "tmpdiff": _DVS128, "dvs640": _DVS640}
+            self._addresses = next(
+                (kind for name, kind in names.items() if name in self.model.lower()), _DAVIS
+            )
+        else:  # v2e names no chip
+            usual = int(np.sort(first["address"])[len(first) // 2])
+            self._addresses = next(
+                (kind for kind in (_DVS128, _DVS640) if not usual & kind.not_event), _DAVIS
+            )
         self._corner: Sensor | None = None
-        self._settle_size(Sensor(128, 128) if self._is_dvs128 else chip_size(self.model))
+        self._settle_size(self._addresses.sensor or chip_size(self.model))
         self._corner = self.sensor
 
     def _event_places(self) -> int:
@@ -59,18 +83,20 @@ class Aedat2Reader(Reader):
 
     def _holds_frames(self) -> bool:
         blocks = islice(self._records.blocks(), _FRAME_SEARCH_BLOCKS)
-        return not self._is_dvs128 and any(self._frames_in(blocks))
+        return self._addresses is _DAVIS and any(self._frames_in(blocks))
 
     def _events_from(self, place: int) -> Iterator[Events]:
+        kind = self._addresses
         for block in self._records.blocks(place):
             address, t = block["address"].astype(np.uint32), block["t"].astype(np.int64)
-            if (others := address & (0xFFFF8000 if self._is_dvs128 else _NOT_EVENT | _TRIGGER)).any():
+            if (others := address & kind.not_event).any():
                 kept = np.flatnonzero(others == 0)
                 address, t = address.take(kept), t.take(kept)
-            if self._is_dvs128:
-                x, y, p = _field(address, 1, 7), _field(address, 8, 7), address & 1 == 0
-            else:
-                x, y, p = _field(address, 12, 10), _field(address, 22, 9), address & 1 << 11 != 0
+            x, y, p = (
+                _field(address, *kind.x),
+                _field(address, *kind.y),
+                address & kind.polarity_bit == kind.on,
+            )
             if corner := self._corner:  # while the size is being inferred, there is none to turn about
                 x, y = np.uint16(corner.width - 1) - x, np.uint16(corner.height - 1) - y
             yield Events(t, x, y, p)

@@ -39,19 +39,20 @@ class ArrayRecording(ArraysReader):
 
     def _stated_clock(self, facts: Mapping[str, Any]) -> FileClock | None:
         first = self._table.read(slice(0, 1))[self._order[0]]
-        return FileClock("us") if first.dtype.kind != "f" and first[0] < _UNIX_NS else None
+        return FileClock("us") if first.dtype.kind in "iu" and first[0] < _UNIX_NS else None
 
     def _settle_columns(
         self, names: Sequence[str], sample: Sequence[Column | None], size: Sensor | None
-    ) -> None:
+    ) -> Sensor | None:
         """All the events are at hand, so they can be sorted however far they are out of order."""
-        super()._settle_columns(names, sample, size)
+        size = super()._settle_columns(names, sample, size)
         table = self._table
         columns = table.read(slice(None))
-        t = columns[self._order[0]]
+        t = self._times(*(columns[index] for index in self._order))
         if np.count_nonzero(t[1:] < t[:-1]) > _MOST_STEPS_BACK:
             order = t.argsort(kind="stable")
             self._table = replace(table, read=lambda rows: [column[order[rows]] for column in columns])
+        return size
 
 
 def _as_array(name: str, values: ArrayLike) -> Column:
@@ -59,7 +60,7 @@ def _as_array(name: str, values: ArrayLike) -> Column:
         array = np.asarray(values.to_records(index=False) if hasattr(values, "to_records") else values)
     except (ValueError, TypeError, RuntimeError) as error:
         raise EvreelError(f"`{name}` cannot be made an array: {error}") from error
-    if array.dtype.kind not in "biufV" or not array.shape:
+    if array.dtype.kind not in "biufmMV" or not array.shape:
         raise EvreelError(f"`{name}` is not an array of numbers.")
     if name == "frames" and array.ndim not in (3, 4):
         raise EvreelError(f"`frames` has the shape {array.shape}.", "Give N × H × W, or N × H × W × 3.")

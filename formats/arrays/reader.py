@@ -19,6 +19,7 @@ from evreel.formats.tabular import TabularReader
 
 _FRAMES = re.compile(r"(image|frame|img)s?(_raw)?")
 _FRAME_TIMES = re.compile(r"(image|frame|img)s?(_raw)?_(ts?|times?|timestamps?)")
+_TIME_UNIT = re.compile(r"(events?.?)?((ts?|times?|timestamps?).?)?units?")
 _BLOCK_ROWS = 2**17
 _SAMPLE = 4000
 _SMALL = 4
@@ -45,14 +46,12 @@ class ArraysReader(TabularReader):
         if not table.length:
             raise self._empty()
         small = {name: array[...] for name, array in arrays.items() if np.prod(array.shape) <= _SMALL}
-        facts = _beside(path, {**small, **facts})
+        all_facts = {**small, **facts}
+        facts = _beside(path, all_facts)
         size = _stated_size(facts)
         sample = table.read(slice(0, _BLOCK_ROWS // 4))
-        self._settle_columns(
-            table.names,
-            [c[:: len(c) // _SAMPLE + 1] if c.dtype.kind in "biuf" else None for c in sample],
-            size,
-        )
+        spread = [c[:: len(c) // _SAMPLE + 1] if c.dtype.kind in "biuf" else None for c in sample]
+        size = self._settle_columns(table.names, spread, size)
         near = _beside(path, arrays)
         frames = (
             a for name, a in near.items() if _FRAMES.fullmatch(name) and len(a.shape) in (3, 4) and a.shape[0]
@@ -60,9 +59,8 @@ class ArraysReader(TabularReader):
         self._images = next(frames, None)
         stamps = self._frame_stamps(near) if self.options.frames and self._images is not None else None
         name = table.names[self._order[0]] if table.names else ""
-        self._settle_clock(
-            [sample[i] for i in self._order], table.length, name, self._stated_clock(facts), stamps
-        )
+        clock = self._stated_clock(_beside(f"{path}/{name}".strip("/"), all_facts))
+        self._settle_clock([sample[i] for i in self._order], table.length, name, clock, stamps)
         self._settle_size(size, None if self._images is None else size_of(self._levels(self._samples(0))))
         if stamps is not None:
             self._settle_frames(self._paired(stamps, near.get("image_event_indices")))
@@ -88,7 +86,7 @@ class ArraysReader(TabularReader):
         """DSEC counts microseconds from `t_offset`."""
         if "t_offset" in facts:
             return FileClock("us", int(np.ravel(facts["t_offset"])[0]))
-        units = (unit_called(str(value)) for key, value in facts.items() if key.endswith(("unit", "units")))
+        units = (unit_called(_as_text(value)) for key, value in facts.items() if _TIME_UNIT.fullmatch(key))
         return next((FileClock(unit) for unit in units if unit), None)
 
     def _frame_stamps(self, arrays: Mapping[str, Array]) -> Column:

@@ -11,6 +11,8 @@ from evreel.core.errors import EvreelError
 from evreel.formats.inference.columns import named_order, role_of
 from evreel.formats.inference.units import Column
 
+_MOST_COLUMNS = 8
+
 
 class Array(Protocol):
     """A numpy array, or one on disk that is read by indexing it."""
@@ -41,14 +43,23 @@ def find_tables(arrays: Mapping[str, Array]) -> dict[str, Table]:
     groups: defaultdict[str, dict[str, Array]] = defaultdict(dict)
     for path, array in arrays.items():
         group, _, name = path.rpartition("/")
-        if array.dtype.kind in "biuf" and array.shape:
+        if array.dtype.kind in "biufmM" and array.shape:
             groups[group][name] = array
     records = {path: table for path, array in arrays.items() if (table := _of_records(array))}
-    named = {group: table for group, members in groups.items() if (table := _of_named(members))}
-    matrices = {path: table for path, array in arrays.items() if (table := _of_matrix(array))}
+    # An accelerometer has t, x and y too.
+    with_polarity = {g: members for g, members in groups.items() if "p" in named_order(list(members))}
+    of_events = with_polarity or ({} if records else groups)
+    named = {group: table for group, members in of_events.items() if (table := _of_named(members))}
     unnamed = {group: table for group, members in groups.items() if (table := _of_unnamed(members))}
     called_events = {
-        path: table for path, table in matrices.items() if "event" in path.rpartition("/")[2].lower()
+        path: table
+        for path, array in arrays.items()
+        if "event" in path.rpartition("/")[2].lower() and (table := _of_matrix(array, _MOST_COLUMNS))
+    }
+    matrices = {
+        path: table
+        for path, array in arrays.items()
+        if (table := _of_matrix(array, 5)) and table.length > 4  # a camera's pose has four columns too
     }
     return records | named or called_events or matrices or unnamed
 
@@ -89,10 +100,10 @@ def _of_named(members: Mapping[str, Array]) -> Table | None:
     )
 
 
-def _of_matrix(array: Array) -> Table | None:
+def _of_matrix(array: Array, most_columns: int) -> Table | None:
     if len(array.shape) != 2 or array.dtype.kind not in "iuf":
         return None
-    if array.shape[1] in (4, 5):
+    if 4 <= array.shape[1] <= most_columns:
         return Table((), array.shape[0], lambda rows: list(array[rows].T))
     if array.shape[0] == 4:
         return Table((), array.shape[1], lambda rows: list(array[:, rows]))

@@ -45,6 +45,17 @@ def named_order(names: Sequence[str]) -> dict[str, int]:
     return {role: index for index, name in ranked if (role := role_of(name)[0]) and role in tuple(ROLES)}
 
 
+def split_time(names: Sequence[str], sample: Sequence[Column | None]) -> tuple[int, int] | None:
+    """Return the columns of whole seconds and of the nanoseconds beyond them, as ROS keeps a time."""
+    last_words = [re.split(r"[\W_]+", name.strip(" )]"))[-1] for name in names]
+    found = {unit_called(word): index for index, word in enumerate(last_words)}
+    if "s" not in found or "ns" not in found:
+        return None
+    whole, beyond = sample[found["s"]], sample[found["ns"]]
+    is_split = whole is not None and beyond is not None and not (whole % 1).any() and beyond.max() < 10**9
+    return (found["s"], found["ns"]) if is_split else None
+
+
 def infer_order(
     path: Path, sample: Sequence[Column | None], named: dict[str, int], size: Sensor | None
 ) -> dict[str, int]:
@@ -108,11 +119,17 @@ def _is_place(values: Column) -> bool:
 _FITS = {"t": _is_time, "x": _is_place, "y": _is_place, "p": _is_polarity}
 
 
+def fits_only_turned(x: Column, y: Column, size: Sensor) -> bool:
+    """Whether the events lie inside a sensor only if its width and height change places."""
+    width, height = float(x.max()) + 1, float(y.max()) + 1
+    return (width > size.width or height > size.height) and height <= size.width and width <= size.height
+
+
 def _is_transposed(x: Column, y: Column, size: Sensor | None) -> bool:
     """Whether the events fill a sensor only with their second coordinate as x."""
+    if size:  # if it is taller than wide, it is rather the size that is the wrong way round
+        return size.width >= size.height and fits_only_turned(x, y, size)
     width, height = float(x.max()) + 1, float(y.max()) + 1
-    if size:
-        return (width > size.width or height > size.height) and height <= size.width and width <= size.height
     return height > width and any(
         0.9 < height / s.width <= 1 and 0.9 < width / s.height <= 1 and height > s.height
         for s in KNOWN_SENSORS

@@ -19,13 +19,16 @@ from evreel.formats.reader import Reader
 from evreel.formats.records import Records, read_header
 
 _WORDS = {"2": np.dtype("<u4"), "21": np.dtype([("low", "<u4"), ("high", "<u4")]), "3": np.dtype("<u2")}
+_KINDS = {"2": (0, 1, 8, 10, 14, 15), "3": (0, 2, 3, 4, 5, 6, 7, 8, 10, 14, 15)}
+"""What the top four bits of a word can be. Before headers stated the encoding, there were only these two."""
+
 _CAMERAS = {
-    "gen3": (Sensor(640, 480), "2"),
-    "gen4": (Sensor(1280, 720), "3"),
-    "imx636": (Sensor(1280, 720), "3"),
-    "genx320": (Sensor(320, 320), "21"),
+    "gen3": Sensor(640, 480),
+    "gen4": Sensor(1280, 720),
+    "imx636": Sensor(1280, 720),
+    "genx320": Sensor(320, 320),
 }
-"""Older headers name only the camera's plugin, which tells the size and the usual encoding."""
+"""Older headers name only the camera's plugin, which tells the size."""
 
 _DAT_RECORD = np.dtype([("t", "<u4"), ("address", "<u4")])
 _DAT_EVENT_TYPES = 0, 12
@@ -39,13 +42,13 @@ class RawReader(Reader):
         header, start = read_header(path, b"% ")
         header = header.lower()
         plugin = re.search(rf"^% plugin_name .*?({'|'.join(_CAMERAS)})", header, re.MULTILINE)
-        size, usual = _CAMERAS[plugin[1]] if plugin else (None, None)
+        size = _CAMERAS[plugin[1]] if plugin else None
         stated = re.search(r"^% (?:format evt|evt )(\d)\.?([1-9]?)", header, re.MULTILINE)
-        self._encoding = encoding = stated[1] + stated[2] if stated else usual
+        self._encoding = encoding = stated[1] + stated[2] if stated else _encoding_of(path, start)
         if encoding not in _WORDS:
+            named = f"EVT {encoding}" if stated else "an unknown encoding"
             raise EvreelError(
-                f"{path} is a Prophesee RAW file in {f'EVT {encoding}' if stated else 'no stated encoding'}, "
-                "and evreel reads EVT 2.0, 2.1 and 3.0.",
+                f"{path} is a Prophesee RAW file in {named}, and evreel reads EVT 2.0, 2.1 and 3.0.",
                 "Convert it with Prophesee's metavision_file_to_hdf5.",
             )
         self.model = f"Prophesee EVT {'.'.join(encoding.ljust(2, '0'))}"
@@ -110,6 +113,15 @@ class DatReader(Reader):
             yield Events(
                 np.add(block["t"], self._origin_us, dtype=np.int64), x, y, address & 1 << x_bits + y_bits != 0
             )
+
+
+def _encoding_of(path: Path, start: int) -> str | None:
+    """Return the first encoding in which all but a stray few of the first words have a meaning."""
+    for encoding, kinds in _KINDS.items():
+        for words in islice(Records(path, start, _WORDS[encoding]).blocks(), 1):
+            if np.isin(words >> 8 * words.itemsize - 4, kinds).mean() > 0.999:
+                return encoding
+    return None
 
 
 def _origin_in(header: str) -> int:

@@ -23,6 +23,7 @@ _ROS2_EVENT = np.dtype(
 )
 """Every event but the first, whose x and y are followed by no padding."""
 
+_LIBCAER_WRAP_US = 2**31
 _MONO_EVENT = np.dtype([("ns", "<u4"), ("x", "<u2"), ("y_and_p", "<u2")])
 
 # libcaer_cmp is EVT 3.0 with x and y swapped, and other numbers for the kinds of word.
@@ -141,7 +142,10 @@ class PacketDecoder:
             t = np.add(records["ns"], packet.base_ns + 500, dtype=np.int64) // 1000
             return Events(t, records["x"].copy(), records["y_and_p"] & 0x7FFF, records["y_and_p"] > 0x7FFF)
         if packet.encoding == "libcaer":
-            return libcaer_events(packet.data, base_us)
+            events = libcaer_events(packet.data, base_us)
+            # Its clock can roll over inside a packet. The next packet's base takes that in.
+            events.t[events.t < events.t[:1] - _LIBCAER_WRAP_US // 2] += _LIBCAER_WRAP_US
+            return events
         if packet.encoding == "evt2":
             return self._evt2.decode(np.frombuffer(packet.data, "<u4"))
         from evreel.formats.prophesee.evt3 import Evt3Decoder  # the others need no compiler

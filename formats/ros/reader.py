@@ -46,7 +46,7 @@ class RosReader(Reader):
         self._types = {each.topic: each.msgtype for each in self._bag.connections if each.msgcount}
         topics = [t for t, kind in self._types.items() if kind in _PACKETS or kind.endswith("/EventArray")]
         # A driver sends its triggers in the same packets as its events.
-        if not (topics := [topic for topic in topics if "trigger" not in topic]):
+        if not (topics := [topic for topic in topics if "trigger" not in topic.rpartition("/")[2]]):
             found = ", ".join(self._types) or "none"
             raise EvreelError(
                 f"{path} has no topic of dvs_msgs or event_camera_msgs. Its topics are: {found}."

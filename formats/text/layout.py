@@ -17,7 +17,7 @@ _COMMENT = re.compile(r"(?!#(N/A|[A-Z/0]+[!?]))[#%/!]+")
 """How a comment starts, and a spreadsheet's error such as #VALUE! does not."""
 
 _SEPARATORS = "\t", ";", "|", ",", " "
-_WORDS = {"true": 1, "on": 1, "+": 1, "false": 0, "off": 0, "-": 0}
+_WORDS = {"true": 1, "on": 1, "+": 1, "positive": 1, "false": 0, "off": 0, "-": 0, "negative": 0}
 _LONGEST_PREAMBLE = 2000
 _SAMPLE_LINES = 400
 has_digits = re.compile(r"\d").search

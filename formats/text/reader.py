@@ -46,12 +46,12 @@ class TextReader(TabularReader):
         self._is_long = len(head) > _LONG_BYTES
         sample = self._sample(spread(lines[len(layout.preamble) :]))
         names = layout.names(len(sample), sample[0] is not None and counts_rows(sample[0]))
-        self._settle_columns(names, sample, layout.size())
+        size = self._settle_columns(names, sample, layout.size())
         stamps, self._pictures = _frame_list(file.path) if options.frames else (None, [])
         self._head = columns = self._parse(head[sum(map(len, raw[: len(layout.preamble)])) :])
         count = len(columns[0]) * max(file.size_bytes // len(head), 1)
         self._settle_clock(columns, count, names[self._order[0]] if names else "", None, stamps)
-        self._settle_size(layout.size(), size_of(self._samples(0)) if self._pictures else None)
+        self._settle_size(size, size_of(self._samples(0)) if self._pictures else None)
         if stamps is not None:
             self._settle_frames(stamps)
 
@@ -103,8 +103,9 @@ class TextReader(TabularReader):
             elif len(list(filter(None, cells))) <= max(self._order) and block == line.encode():
                 self.note("Its last line was cut short, and is left out.")
             else:
-                raise self._bad_line(line, f"no number in the column of {ROLE_NAMES[ROLES[row.index(None)]]}")
-        return [np.array(values) for values in zip(*rows, strict=True)] or [np.zeros(0)] * len(ROLES)
+                role = ROLES[row.index(None) % len(ROLES)]
+                raise self._bad_line(line, f"no number in the column of {ROLE_NAMES[role]}")
+        return [np.array(values) for values in zip(*rows, strict=True)] or [np.zeros(0)] * len(self._order)
 
     def _bad_line(self, bad: str, fault: str) -> EvreelError:
         lines = (line for block in self._file.blocks() for line in _decoded(block.splitlines()))

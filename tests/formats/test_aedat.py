@@ -31,7 +31,13 @@ def test_events_and_frames_are_read_upright_across_the_clocks_overflow(tmp_path,
 
 @pytest.mark.parametrize(
     ("chip", "sensor"),
-    [("ch.unizh.ini.jaer.chip.retina.DVS128", Sensor(128, 128)), (None, Sensor(128, 128)), (None, DAVIS)],
+    [
+        ("ch.unizh.ini.jaer.chip.retina.DVS128", Sensor(128, 128)),
+        (None, Sensor(128, 128)),
+        ("ch.unizh.ini.jaer.chip.retina.DVS640", Sensor(640, 480)),
+        (None, Sensor(640, 480)),
+        (None, DAVIS),
+    ],
 )
 def test_the_addresses_are_told_by_the_chip_or_else_by_their_size(tmp_path, chip, sensor):
     wanted = camera_events(sensor=sensor)
@@ -63,6 +69,12 @@ def test_a_first_event_that_starts_like_a_comment_is_kept(tmp_path):
     wanted = camera_events()
     wanted.y[0] = 259 - 4 * ord("#")
     assert_same_events(read(write_aedat2(tmp_path / "a.aedat", wanted))[1], wanted)
+
+
+def test_a_header_that_marks_its_end_may_hold_lines_that_are_no_comments(tmp_path):
+    data = write_aedat2(path := tmp_path / "a.aedat", camera_events()).read_bytes()
+    path.write_bytes(data.replace(b"red\r\n", b"red\r\n\r\n<preferences/>\r\n#End Of ASCII Header\r\n", 1))
+    assert_same_events(read(path)[1], camera_events())
 
 
 def test_a_frame_that_the_file_starts_inside_is_left_out(tmp_path):

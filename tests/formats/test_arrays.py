@@ -74,6 +74,29 @@ def test_event_utils_has_a_bgr_picture_in_each_dataset(tmp_path):
     assert_same_frames(frames, wanted)
 
 
+@pytest.mark.parametrize(
+    ("others", "attributes"),
+    [
+        ({f"imu/{name}": np.zeros(9) for name in "txyz"}, {}),
+        ({"poses/t": np.zeros(9), "poses/x": np.zeros(8)}, {}),
+        ({}, {"exposure_unit": "ms"}),
+        ({}, {"sensor_resolution": (346, 260)}),
+    ],
+)
+def test_what_else_a_file_holds_does_not_mislead(tmp_path, others, attributes):
+    arrays = {"events/t": T, "events/x": X, "events/y": Y, "events/p": P}
+    reader, events, _ = read(hdf5(tmp_path, arrays | others, **attributes))
+    assert_same_events(events, EVENTS)
+    assert reader.sensor == DAVIS
+
+
+def test_the_times_may_state_their_unit_in_a_file_with_a_user_block(tmp_path):
+    with h5py.File(path := tmp_path / "a.h5", "w", userblock_size=512) as file:
+        file.update({"events/t": T, "events/x": X, "events/y": Y, "events/p": P})
+        file["events/t"].attrs["units"] = np.bytes_("ms")
+    assert np.array_equal(read(path)[1].t, T * 1000)
+
+
 def test_prophesee_compresses_with_a_filter_that_hdf5_lacks(tmp_path):
     wanted = Events(T.copy(), X, Y.copy(), P.copy())
     wanted.t[:300], wanted.y[:300], wanted.p[:300] = T[0], 7, True  # runs too long for their short form
@@ -96,6 +119,10 @@ def records(**columns):
         lambda file: np.save(file, records(x=X, y=Y, p=P, t=T.astype(">u4"))),
         lambda file: np.save(file, records(timestamp=T, x=X, y=Y, polarity=P, label=P)),
         lambda file: np.savez(file, t=T, x=X, y=Y, p=SIGNS, width=346, height=260),
+        lambda file: np.save(file, np.stack([T, X, Y, P, X % 3, Y % 5], 1)),
+        lambda file: np.save(file, records(x=X, y=Y, t=T.astype("m8[us]"), p=P)),
+        lambda file: np.savez(file, t=(T * 1000).astype("M8[ns]"), x=X, y=Y, p=P),
+        lambda file: np.savez(file, data=np.stack([T, X, Y, P], 1), pose=np.eye(4)),
         lambda file: np.savez(file, T, X, Y, P),
         lambda file: np.savez(file, t=T / 1e6, xy=np.stack([X, Y], 1), p=P[:, None], info={"a": 1}),
         lambda file: np.savez_compressed(file, event_data=records(x=X, y=Y, t=T, p=P)),

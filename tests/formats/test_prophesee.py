@@ -51,6 +51,16 @@ def test_the_size_comes_from_the_header_or_the_camera_or_the_events(tmp_path, he
     assert bool(reader.notes) == ("geometry" not in header)
 
 
+@pytest.mark.parametrize("version", ["evt2", "evt3"])
+@pytest.mark.parametrize(
+    "header", ["% Date 2019-01-01\n% system_ID 26\n", "% plugin_name hal_plugin_gen4_fx3\n"]
+)
+def test_an_encoding_that_is_not_stated_is_told_by_the_words(tmp_path, version, header):
+    assert_same_events(
+        read(with_header(write_prophesee(tmp_path / "a.raw", EVENTS, version), header))[1], EVENTS
+    )
+
+
 @pytest.mark.parametrize("version", ["dat1", "dat2"])
 def test_a_dat_that_states_only_an_origin_is_told_by_its_addresses(tmp_path, version):
     wanted = camera_events(sensor=(small := Sensor(240, 180)))

@@ -62,6 +62,15 @@ def test_packets_are_timed_from_their_base(tmp_path, storage, encoding, encode):
     assert_same_events(read(bag.write(tmp_path / "recorded"))[1], EVENTS)
 
 
+def test_libcaers_clock_may_roll_over_inside_a_packet(tmp_path):
+    bag, on_sensor = Bag("mcap"), later(EVENTS, 2**31 - 250_000 - UNIX_US)
+    for start in range(0, len(EVENTS), 1000):
+        part = on_sensor[start : start + 1000]
+        base_us = UNIX_US + (part.t[0] >> 31 << 31)
+        bag.add_packet("/triggered/events", UNIX_US + part.t[0], "libcaer", libcaer_records(part), base_us)
+    assert_same_events(read(bag.write(tmp_path / "recorded"))[1], later(on_sensor, UNIX_US))
+
+
 @pytest.mark.parametrize("encoding", ["evt2", "evt3"])
 def test_prophesees_words_run_on_across_packets_and_are_put_on_the_bags_clock(tmp_path, encoding):
     data = write_prophesee(tmp_path / "a.raw", later(EVENTS, 5_000_000 - UNIX_US), encoding).read_bytes()

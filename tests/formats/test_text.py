@@ -79,6 +79,7 @@ def saved(tmp_path):
             "{s} {x} {y} {p} 0",
             "#dvs-events: One event per line:  timestamp(float s) x y polarity(0=off,1=on)\n",
         ),
+        table("{us},{x},{y},{word}").replace("True", "positive").replace("False", "negative"),
         table().replace("\n", "\r\n"),
         table().replace("\n", "\r"),
         table().replace("\n", "\n  \n", 3).rstrip(),
@@ -104,6 +105,25 @@ def test_a_heading_states_the_unit_in_any_encoding(saved, encoding):
 def test_unix_times_keep_every_microsecond(saved, unit):
     wanted = later(EVENTS, UNIX_US)
     assert_same_events(read(saved(table(f"{{{unit}}} {{x}} {{y}} {{p}}", events=wanted)))[1], wanted)
+
+
+@pytest.mark.parametrize("heading", ["ts.secs,ts.nsecs", "sec,nanosec", "Time (s),Time (ns)"])
+@pytest.mark.parametrize("long_bytes", [2**19, 1000])
+def test_a_time_may_be_split_into_seconds_and_nanoseconds(saved, heading, long_bytes, monkeypatch):
+    monkeypatch.setattr(text_reader, "_LONG_BYTES", long_bytes)
+    wanted = later(EVENTS, UNIX_US + 990_000)
+    text = table("{x},{y},{s}000,{p}", events=wanted).replace(".", ",")
+    assert_same_events(read(saved(f"x,y,{heading},polarity\n{text}"))[1], wanted)
+
+
+def test_a_time_given_in_two_units_is_not_added_up(saved):
+    assert_same_events(read(saved(table("{s},{ns},{x},{y},{p}", "t_s,t_ns,x,y,p\n")))[1], EVENTS)
+
+
+def test_a_size_with_its_height_first_does_not_turn_the_picture(saved):
+    reader, events, _ = read(saved(table("{s} {x} {y} {p}", "260 346\n")))
+    assert_same_events(events, EVENTS)
+    assert reader.sensor == DAVIS and any("other way round" in note for note in reader.notes)
 
 
 def test_whole_milliseconds_are_told_by_a_rate_that_no_camera_has(saved):

@@ -72,7 +72,8 @@ def write_aedat2(path, events, frames=(), chip="eu.seebetter.ini.chips.davis.Dav
     """Each frame is exposed for 400 µs by a global shutter, and followed by a sample of the gyroscope."""
     x, y = sensor.width - 1 - events.x.astype(np.int64), sensor.height - 1 - events.y.astype(np.int64)
     p = events.p.astype(np.int64)
-    addresses = [y << 8 | x << 1 | 1 - p if sensor.width == 128 else y << 22 | x << 12 | p << 11]
+    of_dvs = {128: y << 8 | x << 1 | 1 - p, 640: y << 11 | x << 1 | p}
+    addresses = [of_dvs.get(sensor.width, y << 22 | x << 12 | p << 11)]
     times = [events.t]
     columns, rows = np.indices((sensor.width, sensor.height)).reshape(2, -1)
     pixels = 1 << 31 | rows << 22 | columns << 12
