@@ -18,11 +18,15 @@ FOLDERS := capture core footage formats reconstruct server store train transport
 TREE ?= build/lint
 
 # A colon names a part, as in BENCHMARKS=rendering:empty. With OTHER, another install's folder of programs,
-# those that are COMPARED measure that too.
-COMPARED := commands capture ingest rendering reconstruction
-BENCHMARKS ?= $(COMPARED) readers export playback archive live episodes:night thrift rig
+# the scripts that are COMPARED measure that too. To save time, a whole run compares only the parts with goals.
+COMPARED := commands capture ingest rendering reconstruction hard_scenes
+ifndef BENCHMARKS
+UNCOMPARED := capture:events ingest:one:still:large rendering:busy reconstruction:large
+BENCHMARKS := commands capture:real:road:storm ingest:busy rendering:empty:many:memory reconstruction:scenes:vtest \
+	$(UNCOMPARED) readers export playback archive live episodes:night thrift rig
+endif
 
-.PHONY: demo test faults bench gpu-check check-in-venv gpu-extra docs lint format torch clean
+.PHONY: demo test faults bench bench-quality gpu-check check-in-venv gpu-extra docs lint format torch clean
 
 demo: $(call needs,server)
 	$(BIN)/evreel demo --once
@@ -38,10 +42,15 @@ bench: $(call needs,test) $(if $(call needs,test),torch)
 	@$(BIN)/python -m compileall -q app $(FOLDERS)
 	@status=0; $(foreach each,$(BENCHMARKS),$(call measure,$(each)) $(call compare,$(each))) exit $$status
 
+# Pictures, bytes and episodes, none of which needs a quiet machine.
+bench-quality: BENCHMARKS = fusion hard_scenes thrift:curves:--quality=5 thrift:quiet episodes:find rig:quality
+bench-quality: bench
+
 script = $(firstword $(subst :, ,$(1)))
-compare = $(if $(and $(OTHER),$(filter $(call script,$(1)),$(COMPARED))),$(call measure,$(1),$(OTHER)))
-measure = echo; echo "== $(1) $(2)"; \
-	BENCH_BIN=$(2) $(BIN)/python benchmarks/$(call script,$(1)).py $(wordlist 2,9,$(subst :, ,$(1))) || status=1;
+compare = $(if $(and $(OTHER),$(filter $(call script,$(filter-out $(UNCOMPARED),$(1))),$(COMPARED))),$(call measure,$(1),$(OTHER)))
+measure = echo; echo "== $(1) $(2)"; began=$$(date +%s); \
+	BENCH_BIN=$(2) $(BIN)/python benchmarks/$(call script,$(1)).py $(wordlist 2,9,$(subst :, ,$(1))) || status=1; \
+	echo "It took $$(($$(date +%s) - began)) s.";
 
 # The two builds of ONNX Runtime overwrite each other, so this installs the GPU's apart, and with no pins.
 gpu-check:

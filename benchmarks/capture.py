@@ -19,7 +19,7 @@ from pathlib import Path
 import click
 import dv_processing as dv
 import numpy as np
-from inputs import CACHE, Looped, recordings_option
+from inputs import CACHE, SCENES, Looped, recordings_option
 from meter import PYTHON, Cost, Server, cost_of
 
 from evreel.capture.sources.file import digest_of
@@ -156,7 +156,8 @@ def compare(path: Path, total: float) -> tuple[str, ...]:
 
 def real(recordings: Path, scale: float) -> None:
     rows, total = [], round(scale * REAL_EVENTS)
-    for source in filter(Path.exists, (recordings / f"{name}.aedat4" for name in REAL)):
+    found = list(filter(Path.exists, (recordings / f"{name}.aedat4" for name in REAL)))
+    for source in found or [recordings / f"{SCENES['busy']}.aedat4"]:
         sensor, lap = events_of(source)
         lap_us = int(lap.t[-1] - lap.t[0]) + 1
         loop = partial(looped, sensor, lap, lap_us, total / len(lap) * lap_us / SECOND)

@@ -26,9 +26,15 @@ from evreel.train.evaluation.trial import Trial
 RECORDINGS = "road", "cradle", "sim-juggle", "sim-sign", "sim-building"
 
 
+def sources(recordings: Path) -> dict[str, FileSource]:
+    """Those of the five that are there, since only two have stand-ins."""
+    paths = (recordings / f"{name}.aedat4" for name in RECORDINGS)
+    return {path.stem: FileSource(path) for path in paths if path.exists()}
+
+
 def quality(recordings: Path, options: EngineOptions) -> None:
     engines = {"PIE-Net": PieNet(options), options.name: load_engine(options)}
-    subjects = [Subject(name, FileSource(recordings / f"{name}.aedat4")) for name in RECORDINGS]
+    subjects = [Subject(name, source) for name, source in sources(recordings).items()]
     click.echo("From events alone, in grey, with each frame's mean and deviation matched to the truth's:")
     print_table(*Evaluation(engines, ImageLpips("vgg")).withhold(subjects, [Trial("none")]).as_table())
 
@@ -36,8 +42,7 @@ def quality(recordings: Path, options: EngineOptions) -> None:
 def doubt(recordings: Path, options: EngineOptions) -> None:
     """Count how many of the worst and the best frames are marked, with a keyframe every 32."""
     engine, scores = load_engine(options), []
-    for name in RECORDINGS:
-        source = FileSource(recordings / f"{name}.aedat4")
+    for source in sources(recordings).values():
         take = Take.of(source.sensor, source)
         for first, last in pairwise([*range(0, len(take.frames) - 1, 32), len(take.frames) - 1]):
             truths = take.frames[first + 1 : last]

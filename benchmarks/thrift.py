@@ -13,7 +13,6 @@ link: messages, replies, greetings and their headers. x264's are its bare stream
 frames and after the same conversion of colours.
 """
 
-import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -24,7 +23,7 @@ from pathlib import Path
 import av
 import click
 import numpy as np
-from inputs import CACHE, DAVIS, recordings, recordings_option, tiled, to_and_fro
+from inputs import DAVIS, recordings, recordings_option, simulated, take_of, tiled, to_and_fro, vtest
 from meter import EVREEL, PYTHON, Cost, cost_of
 
 from evreel.capture.chunker import Chunker
@@ -40,7 +39,7 @@ from evreel.core.recording import Batch, Image, Keyframe
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.footage.options import RenderOptions
 from evreel.footage.reconstruction import reconstruct_frames
-from evreel.formats.aedat4 import Aedat4Reader, write_aedat4
+from evreel.formats.aedat4 import write_aedat4
 from evreel.server.episodes.detector import Detector
 from evreel.store.files.zones import Watch
 from evreel.store.originals import batches
@@ -64,20 +63,6 @@ STILL_HALF = slice(0, 130), slice(0, 346)
 class Point:
     kbit_s: float
     db: float
-
-
-def simulated(video: Path, size: str, seconds: int) -> Path:
-    path = CACHE / f"{video.stem}-{size}-{seconds}s.aedat4"
-    if not path.exists():
-        CACHE.mkdir(parents=True, exist_ok=True)
-        command = [*EVREEL, "simulate", str(video), "-o", str(path)]
-        subprocess.run([*command, "--size", size, "--duration", f"{seconds}s"], check=True)
-    return path
-
-
-def take_of(path: Path) -> Take:
-    reader = Aedat4Reader(path)
-    return Take.of(reader.sensor, reader)
 
 
 def emptied(road: Take) -> Take:
@@ -194,13 +179,13 @@ def main(context: click.Context) -> None:
 @click.option("--seconds", default=60)
 @click.option("--quality", "qualities", multiple=True, type=int, default=range(1, 9))
 @click.option(
-    "--score-every", default=7, help="Score one frame in so many. It must not divide the frame rate."
+    "--score-every", default=13, help="Score one frame in so many. It must not divide the frame rate."
 )
 @click.option("--form", "forms", multiple=True, type=click.Choice(FORMS), default=tuple(FORMS))
 @click.option("-o", "--out", type=click.Path(dir_okay=False), help="Draw the curves in this picture.")
 def curves(videos, recordings, road, seconds, qualities, score_every, forms, out) -> None:
-    """Bytes against PSNR, for thrift with `fusion` and for x264."""
-    scenes = {video.stem: FileSource(simulated(video, "346x260", seconds)) for video in videos}
+    """Bytes against PSNR, for thrift with `fusion` and for x264. With no video, it takes vtest."""
+    scenes = {video.stem: FileSource(simulated(video, "346x260", seconds)) for video in videos or [vtest()]}
     if road:
         scenes["road"] = to_and_fro(take_of(recordings / "road.aedat4"), seconds * SECOND, 0)
     drawn = {}
