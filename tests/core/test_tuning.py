@@ -34,6 +34,22 @@ def test_capture_can_tune_numpy_before_it_loads_and_turns_avx_512_off_only_on_ze
     assert set(here) <= set(ast.literal_eval(numpy_targets(tmp_path, 26)))
 
 
+def test_capture_tunes_numpy_before_any_option_loads_it():
+    threads = printed_by("""
+import os, sys, click, evreel.cli
+os.environ.pop("OPENBLAS_NUM_THREADS", None)
+def report(event, details):
+    if event == "import" and details[0] == "numpy":
+        print(os.environ.get("OPENBLAS_NUM_THREADS"))
+sys.addaudithook(report)
+try:
+    evreel.cli.main(["capture", "--keyframe-every=1s", "--max-uplink=1GB/day"], standalone_mode=False)
+except click.MissingParameter:
+    pass
+""")
+    assert threads == "1\n"
+
+
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
 def test_a_large_array_reuses_the_pages_of_the_last():
     faults = printed_by("""

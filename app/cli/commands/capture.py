@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import click
 
 from evreel.cli.camera_options import camera_options
-from evreel.cli.options import DURATION, FOLDER, Parsed, read_by
+from evreel.cli.options import DURATION, FOLDER, Parsed
 from evreel.cli.read_options import frames_option, read_options, rig_option
 from evreel.core.capture_settings import AUTO, parse_spacing
 from evreel.core.errors import EvreelError
@@ -34,7 +34,13 @@ def _parse_spacing(text: str) -> "Spacing":
     return Auto() if (spacing := parse_spacing(text)) == AUTO else spacing
 
 
-@click.command()
+class _TunedCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        tune_numpy_for_capture()  # first, since reading an option may load numpy
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_TunedCommand)
 @click.option("--source", metavar="SRC", default="camera", help="camera, camera:SERIAL, a recording or sim.")
 @frames_option
 @rig_option
@@ -101,7 +107,6 @@ def _parse_spacing(text: str) -> "Spacing":
 @click.option("--wait-for-camera", is_flag=True, help="If no camera can be opened at the start, keep trying.")
 @click.option("--duration", type=DURATION, help="Stop after this much footage.")
 @camera_options
-@read_by(lambda _: tune_numpy_for_capture())  # before anything loads numpy, as the next does
 @read_options
 def command(
     source: str,
