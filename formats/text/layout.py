@@ -95,8 +95,12 @@ class Layout:
         return size_in("\n".join(self.preamble)) or bare
 
     def _count_numbers(self, line: str) -> int:
-        cells = [cell.replace(",", "").replace(".", "") for cell in self.cells(line) if has_digits(cell)]
-        return sum(self.number(cell) is not None for cell in cells)
+        cells = self.cells(line)
+        digits = [cell.replace(",", "").replace(".", "") for cell in cells if has_digits(cell)]
+        has_polarity_word = any(
+            cell.isalpha() and cell in _WORDS for cell in map(str.lower, map(str.strip, cells))
+        )
+        return sum(self.number(cell) is not None for cell in digits) + has_polarity_word
 
     def _with_marks(self, lines: list[str]) -> Self:
         """Tell a decimal mark from one between thousands: there, 1.003 follows 999, or 1.000.003 occurs."""

@@ -205,6 +205,11 @@ def test_a_bad_line_is_named(saved, bad, line, monkeypatch):
         read(saved("\n".join(rows)))
 
 
+def test_a_bad_first_line_is_not_taken_for_a_title(saved):
+    with pytest.raises(EvreelError, match=r"Line 2 .* column of times"):
+        read(saved(table("{us},{x},{y},{word}", "t,x,y,p\nNaN,215,164,True\n")))
+
+
 def test_a_line_with_too_many_columns_is_named(saved):
     with pytest.raises(EvreelError, match=r"Line 1501 .* more columns"):
         read(saved(table() + "30,001,5,6,1\n"))
