@@ -27,7 +27,7 @@ from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import TimeRange
 from evreel.core.units import quantity
 from evreel.formats.batches import MAX_SILENCE_US, merged, shifted, within_stretches
-from evreel.formats.inference.size import infer_size
+from evreel.formats.inference.size import fits_only_turned, infer_size
 from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.order import Unsorted, frames_in_order, in_order, order_noted
 from evreel.formats.pictures import Levels, fit_to_sensor
@@ -199,7 +199,21 @@ class Reader(ABC):
                 f"{self.path} cannot have a sensor of {size}: a side has 1 to {MAX_SIDE} pixels.",
                 "Give its size with {size}.",
             )
-        self.sensor = size
+        self.sensor = self._right_way_round(size)
+
+    def _right_way_round(self, size: Sensor) -> Sensor:
+        """Mend a file's size that has its height first, as an array's shape has. Refuse a user's."""
+        first = next(filter(len, self._events_from(0)), None) if size.width < size.height else None
+        if not (first and fits_only_turned(first.x, first.y, size)):
+            return size
+        turned = Sensor(size.height, size.width)
+        if self.options.size:
+            raise EvreelError(
+                f"The events in {self.path} do not fit a sensor of {size}, but one of {turned}.",
+                "Give {size} with the width first.",
+            )
+        self.note(f"Its size is stated the other way round from its events. Taking {turned}.")
+        return turned
 
     @cached_property
     def _start_us(self) -> int:

@@ -17,7 +17,6 @@ from evreel.core.units import quantity
 from evreel.formats.indexed import IndexedReader
 from evreel.formats.inference.columns import (
     ROLES,
-    fits_only_turned,
     infer_order,
     named_order,
     role_of,
@@ -43,8 +42,7 @@ class TabularReader(IndexedReader):
 
     def _settle_columns(
         self, names: Sequence[str], sample: Sequence[Column | None], size: Sensor | None
-    ) -> Sensor | None:
-        """Set the order of the columns, and return the stated `size` the right way round."""
+    ) -> None:
         split = None if self.options.columns else split_time(names, sample)
         if given := self.options.columns:
             order = named_order(given)
@@ -60,17 +58,6 @@ class TabularReader(IndexedReader):
             listed = ", ".join(roles.get(index, "_") for index in range(max(roles) + 1))
             self.note(f"Its columns are not named. Taking them as {listed}.")
         self._order = [order[role] for role in ROLES] + list(split[1:] if split else ())
-        x, y = sample[order["x"]], sample[order["y"]]
-        if (
-            size
-            and size.width < size.height
-            and x is not None
-            and y is not None
-            and fits_only_turned(x, y, size)
-        ):
-            size = Sensor(size.height, size.width)
-            self.note(f"Its size is stated the other way round from its events. Taking {size}.")
-        return size
 
     def _settle_clock(
         self, sample: Sequence[Column], count: int, name: str, clock: FileClock | None, stamps: Column | None
@@ -109,9 +96,7 @@ class TabularReader(IndexedReader):
 
     @staticmethod
     def _times(t: Column, *others: Column) -> Column:
-        """Return the times as plain numbers. Those that carry their own unit become microseconds."""
-        if t.dtype.kind in "mM":
-            return t.astype(f"{t.dtype.kind}8[us]").view(np.int64)
+        """Return the column of times, in microseconds if it is split into two."""
         if nanoseconds := others[3:]:
             return FileClock("s").microseconds(t) + FileClock("ns").microseconds(nanoseconds[0])
         return t

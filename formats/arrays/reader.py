@@ -46,12 +46,11 @@ class ArraysReader(TabularReader):
         if not table.length:
             raise self._empty()
         small = {name: array[...] for name, array in arrays.items() if np.prod(array.shape) <= _SMALL}
-        all_facts = {**small, **facts}
-        facts = _beside(path, all_facts)
-        size = _stated_size(facts)
+        facts = {**small, **facts}
+        size = _stated_size(_beside(path, facts))
         sample = table.read(slice(0, _BLOCK_ROWS // 4))
         spread = [c[:: len(c) // _SAMPLE + 1] if c.dtype.kind in "biuf" else None for c in sample]
-        size = self._settle_columns(table.names, spread, size)
+        self._settle_columns(table.names, spread, size)
         near = _beside(path, arrays)
         frames = (
             a for name, a in near.items() if _FRAMES.fullmatch(name) and len(a.shape) in (3, 4) and a.shape[0]
@@ -59,7 +58,7 @@ class ArraysReader(TabularReader):
         self._images = next(frames, None)
         stamps = self._frame_stamps(near) if self.options.frames and self._images is not None else None
         name = table.names[self._order[0]] if table.names else ""
-        clock = self._stated_clock(_beside(f"{path}/{name}".strip("/"), all_facts))
+        clock = self._stated_clock(_beside(f"{path}/{name}".strip("/"), facts))
         self._settle_clock([sample[i] for i in self._order], table.length, name, clock, stamps)
         self._settle_size(size, None if self._images is None else size_of(self._levels(self._samples(0))))
         if stamps is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.sensor import MAX_SIDE
-from evreel.formats.inference.size import KNOWN_SENSORS
+from evreel.formats.inference.size import KNOWN_SENSORS, fits_only_turned
 from evreel.formats.inference.units import Column, unit_called
 
 ROLES = "txyp"
@@ -117,12 +117,6 @@ def _is_place(values: Column) -> bool:
 
 
 _FITS = {"t": _is_time, "x": _is_place, "y": _is_place, "p": _is_polarity}
-
-
-def fits_only_turned(x: Column, y: Column, size: Sensor) -> bool:
-    """Whether the events lie inside a sensor only if its width and height change places."""
-    width, height = float(x.max()) + 1, float(y.max()) + 1
-    return (width > size.width or height > size.height) and height <= size.width and width <= size.height
 
 
 def _is_transposed(x: Column, y: Column, size: Sensor | None) -> bool:

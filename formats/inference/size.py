@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,12 @@ def infer_size(blocks: Iterable[Events], of_frames: Sensor | None) -> tuple[Sens
     used = [np.flatnonzero(counts[:MAX_SIDE]) for counts in (columns, rows)]
     size = Sensor(*(int(indices[-1]) + 1 for indices in used)) if all(map(len, used)) else None
     return size, "as far as its events reach; give --size if the sensor is larger"
+
+
+def fits_only_turned(x: NDArray[Any], y: NDArray[Any], size: Sensor) -> bool:
+    """Whether the events lie inside a sensor only if its width and height change places."""
+    width, height = float(x.max()) + 1, float(y.max()) + 1
+    return (width > size.width or height > size.height) and height <= size.width and width <= size.height
 
 
 def _known_sensor(columns: Counts, rows: Counts, reach: float) -> Sensor | None:

@@ -41,7 +41,9 @@ class FileClock:
     def microseconds(self, times: Column) -> Times:
         """A time that is no number, or absurdly large, becomes negative, and so invalid."""
         times, per_second = times.reshape(-1), PER_SECOND[self.unit]
-        if times.dtype.kind == "f":
+        if times.dtype.kind in "mM":  # numpy's dates and durations carry their own unit
+            t = times.astype(f"{times.dtype.kind}8[us]").view(np.int64)
+        elif times.dtype.kind == "f":
             exact = np.multiply(times, SECOND / per_second, dtype=np.float64)
             if not (is_time := np.abs(exact) < 2**62).all():
                 exact[~is_time] = -1 - self.offset_us

@@ -46,12 +46,12 @@ class TextReader(TabularReader):
         self._is_long = len(head) > _LONG_BYTES
         sample = self._sample(spread(lines[len(layout.preamble) :]))
         names = layout.names(len(sample), sample[0] is not None and counts_rows(sample[0]))
-        size = self._settle_columns(names, sample, layout.size())
+        self._settle_columns(names, sample, layout.size())
         stamps, self._pictures = _frame_list(file.path) if options.frames else (None, [])
         self._head = columns = self._parse(head[sum(map(len, raw[: len(layout.preamble)])) :])
         count = len(columns[0]) * max(file.size_bytes // len(head), 1)
         self._settle_clock(columns, count, names[self._order[0]] if names else "", None, stamps)
-        self._settle_size(size, size_of(self._samples(0)) if self._pictures else None)
+        self._settle_size(layout.size(), size_of(self._samples(0)) if self._pictures else None)
         if stamps is not None:
             self._settle_frames(stamps)
 

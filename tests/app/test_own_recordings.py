@@ -58,6 +58,9 @@ def test_every_librarys_arrays_give_the_same_frames():
         evreel.recording(np.rec.fromarrays([T, X, Y, P], faery.EVENTS_DTYPE), size="64x48"),
         evreel.recording(np.stack([X, Y, T / 1e6, 2.0 * P - 1], 1), size=(64, 48)),
         evreel.recording(t=(T * 1000).tolist(), x=X, y=Y, p=P, size=(64, 48), time_unit="ns"),
+        evreel.recording(
+            {"x": X, "y": Y, "time": T.astype("m8[us]"), "polarity": P, "note": "a"}, size=(64, 48)
+        ),
         evreel.recording(tonic[by_pixel], size=(64, 48)),
     ):
         assert np.abs(images(recording) - wanted.astype(int)).max() <= 1
@@ -81,6 +84,7 @@ def test_arrays_take_keyframes_and_can_do_without_them(tmp_path):
         ({"t": [], "x": [], "y": [], "p": []}, "no events"),
         ({"t": ["a"], "x": [1], "y": [1], "p": [1]}, "`t` is not an array of numbers"),
         ({"t": T, "x": X, "y": Y, "p": P, "size": (20, 64)}, "outside its 20 × 64 sensor"),
+        ({"t": T, "x": X, "y": Y, "p": P, "size": (48, 64)}, "with the width first"),
         ({"t": T, "x": X, "y": Y, "p": P, "frame_times": [1]}, "both `frames` and `frame_times`"),
     ],
 )

@@ -90,6 +90,12 @@ def test_what_else_a_file_holds_does_not_mislead(tmp_path, others, attributes):
     assert reader.sensor == DAVIS
 
 
+def test_frames_may_be_timed_by_numpys_dates(tmp_path):
+    times = {"t": T.astype("M8[us]"), "frame_times": (TIMES * 1000).astype("M8[ns]")}
+    np.savez(path := tmp_path / "a.npz", x=X, y=Y, p=P, frames=IMAGES, **times)
+    assert_same_frames(read(path)[2], FRAMES)
+
+
 def test_the_times_may_state_their_unit_in_a_file_with_a_user_block(tmp_path):
     with h5py.File(path := tmp_path / "a.h5", "w", userblock_size=512) as file:
         file.update({"events/t": T, "events/x": X, "events/y": Y, "events/p": P})
