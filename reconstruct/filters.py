@@ -27,6 +27,15 @@ def saturate(picture: NDArray[Any], scale: float = 1, offset: float = 0) -> Imag
     return cast(Image, cv2.addWeighted(picture, scale, picture, 0, offset, dtype=cv2.CV_8U))
 
 
+def weighted(first: _Array, weight: float, second: _Array, other: float, offset: float = 0) -> _Array:
+    """Return `first * weight + second * other + offset`, in one pass."""
+    return cast(_Array, cv2.addWeighted(first, weight, second, other, offset))
+
+
+def difference(first: Image, second: Image) -> Picture:
+    return cast(Picture, cv2.subtract(first, second, dtype=cv2.CV_32F))
+
+
 def mix(under: Image, over: Image, share: Picture) -> Image:
     return cast(Image, cv2.blendLinear(over, under, share, 1 - share))
 

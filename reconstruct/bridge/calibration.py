@@ -1,6 +1,7 @@
 """Measures how much brightness one event stands for. A DAVIS cannot report it."""
 
 from dataclasses import dataclass, replace
+from math import log
 from typing import Self
 
 import numpy as np
@@ -8,10 +9,11 @@ from numpy.typing import NDArray
 
 from evreel.core.colour import Picture, luma
 from evreel.core.events import Sensor
-from evreel.core.recording import Image, Keyframe
+from evreel.core.recording import Image
 from evreel.core.segment import Segment
-from evreel.core.time import SECOND
-from evreel.reconstruct.filters import blur
+from evreel.core.time import SECOND, TimeRange
+from evreel.reconstruct.counting import add_events
+from evreel.reconstruct.filters import blur, weighted
 
 DARK_LEVEL = 20.0
 """Events are steps of log(luma + a dark level), which is usually near this."""
@@ -29,30 +31,23 @@ _SMOOTHING, _EDGE_SMOOTHING = 3.5, 2.0
 class Tally:
     """Each pixel's events over a whole segment. One inside a keyframe's exposure counts in part."""
 
-    on: Picture
-    off: Picture
+    count: Picture
+    net: Picture
+    """The sum of their signs, with +1 for ON."""
     seconds: float
 
     @classmethod
     def of(cls, segment: Segment, sensor: Sensor, hot: NDArray[np.bool_]) -> Self:
         events, period = segment.context, segment.period
-
-        def share_after(t_us: int, keyframe: Keyframe | None) -> Picture:
+        counts = np.zeros((2, *sensor.shape), np.float32)
+        add_events(counts, segment.events)
+        for t_us, keyframe, sign in (period.start_us, segment.first, 1), (period.end_us, segment.last, -1):
             exposure_us = max(keyframe.exposure_us if keyframe else 0, 1)
-            start, stop = events.t.searchsorted([t_us - exposure_us, t_us + exposure_us])
-            shares = np.zeros(len(events), np.float32)
-            shares[start:stop] = ((events.t[start:stop] - t_us + 0.5) / exposure_us + 0.5).clip(0, 1)
-            shares[stop:] = 1
-            return shares
-
-        weights = share_after(period.start_us, segment.first) - share_after(period.end_us, segment.last)
-        counts = np.zeros(2 * sensor.pixels, np.float32)
-        for block in events.blocks():
-            np.add.at(
-                counts, events[block].addresses(sensor) + events.p[block] * sensor.pixels, weights[block]
-            )
-        off, on = counts.reshape(2, *sensor.shape)
-        return cls(on * ~hot, off * ~hot, period.duration_us / SECOND)
+            near = events.during(TimeRange(t_us - exposure_us // 2 - 1, t_us + exposure_us // 2 + 1))
+            share_after = ((near.t - t_us + 0.5) / exposure_us + 0.5).clip(0, 1)
+            add_events(counts, near, sign * (share_after - (near.t >= t_us)))
+        off, on = counts * ~hot
+        return cls(on + off, on - off, period.duration_us / SECOND)
 
 
 @dataclass(frozen=True)
@@ -69,11 +64,16 @@ class Calibration:
 
     def linear(self, log_picture: Picture) -> Picture:
         """The inverse of `log`, clipped to the range of a frame."""
-        limited = log_picture.clip(np.float32(np.log(self.dark)), np.float32(np.log(255 + self.dark)))
-        return np.asarray(np.exp(limited) - np.float32(self.dark))
+        picture = log_picture.clip(log(self.dark), log(255 + self.dark))
+        np.exp(picture, out=picture)
+        picture -= self.dark
+        return picture
 
-    def change(self, on: Picture, off: Picture, seconds: float) -> Picture:
-        return np.asarray(self.on * on - self.off * off + self.drift_hz * seconds, np.float32)
+    def change(self, count: Picture, net: Picture, seconds: float) -> Picture:
+        """Return what so many events stand for, if their signs add up to `net`."""
+        return weighted(
+            count, (self.on - self.off) / 2, net, (self.on + self.off) / 2, self.drift_hz * seconds
+        )
 
     def fit_between(self, first: Image, last: Image, tally: Tally) -> tuple["Calibration", float]:
         """The calibration that best predicts `last` from `first`, and its mean squared error in levels.
@@ -82,18 +82,18 @@ class Calibration:
         """
         before, after = luma(first), luma(last)
         clipped = (np.maximum(before, after) > 250) | (np.minimum(before, after) < 1)
-        on, off, spoilt = map(_samples, (tally.on, -tally.off, clipped.astype(np.float32)))
-        terms = np.stack([on, off, np.full_like(on, tally.seconds)])
-        weighted, firmness = terms * ((spoilt < 0.1) / (1 + on - off)), np.diag([2.0, 2.0, 1.0])
+        count, net, spoilt = map(_samples, (tally.count, tally.net, clipped.astype(np.float32)))
+        terms = np.stack([(net + count) / 2, (net - count) / 2, np.full_like(net, tally.seconds)])
+        trusted, firmness = terms * ((spoilt < 0.1) / (1 + count)), np.diag([2.0, 2.0, 1.0])
 
         def fit(dark: float) -> tuple[Calibration, float]:
             trial = replace(self, dark=dark)
             start = trial.log(before)
             # The same events stand for the same change at mid-grey.
             prior = np.array([self.on, self.off, 0]) * (100 + self.dark) / (100 + dark)
-            observed = weighted @ _samples(trial.log(after) - start)
-            trial = trial._with(*np.linalg.solve(weighted @ terms.T + firmness, observed + firmness @ prior))
-            predicted = trial.linear(start + trial.change(tally.on, tally.off, tally.seconds))
+            observed = trusted @ _samples(trial.log(after) - start)
+            trial = trial._with(*np.linalg.solve(trusted @ terms.T + firmness, observed + firmness @ prior))
+            predicted = trial.linear(start + trial.change(tally.count, tally.net, tally.seconds))
             return trial, float(np.mean(blur(predicted - after, 1.0) ** 2))
 
         fits = map(fit, _DARK_LEVELS if tally.seconds >= _SHORTEST_SEARCH_S else [self.dark])
@@ -106,7 +106,7 @@ class Calibration:
         Two things are nearly conserved while a scene moves. Brightness is, so whatever part of ON − OFF
         grows with ON + OFF is imbalance. Edge energy is too: |∇L + c∇S|² = |∇L|² gives the step c.
         """
-        net, total = tally.on - tally.off, tally.on + tally.off
+        net, total = tally.net, tally.count
         terms = np.stack([activity := _samples(total), np.ones_like(activity)])
         imbalance = (self.off - self.on) / (self.off + self.on)
         firmness = np.diag([2_000.0, 1.0])

@@ -1,7 +1,9 @@
 """Integrates events from one keyframe, and lands on the other if there is one."""
 
 from dataclasses import dataclass
+from typing import cast
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,7 +13,7 @@ from evreel.core.segment import Segment
 from evreel.core.time import SECOND
 from evreel.reconstruct.bridge.calibration import Calibration
 from evreel.reconstruct.bridge.history import History, Instant
-from evreel.reconstruct.filters import blur
+from evreel.reconstruct.filters import blur, weighted
 
 _APPROACH_S = 0.03
 """A pixel is taken to approach its next event evenly, over at most this long."""
@@ -47,7 +49,7 @@ class Integral:
         self.calibration, self.period = calibration, segment.period
         self.history = History(segment.context, Sensor(*hot.shape[::-1]), hot)
         level, self._count_at_anchor, _ = self._expose(self.anchor.t_us, self.anchor.exposure_us)
-        self._start = calibration.log(self.anchor.image)
+        self._start = self._end = calibration.log(self.anchor.image)
         self._origin = self._start - level
         self.leftover = np.zeros_like(level)
         if self.target:
@@ -59,10 +61,12 @@ class Integral:
     def at(self, t_us: int, exposure_us: int | None = None) -> Estimate:
         """The frame at `t_us`, with the anchor's exposure unless another is given."""
         level, progress, activity, instant = self._integrate(t_us, exposure_us)
-        still = self._start + self.elapsed(t_us) * (self._end - self._start) if self.target else self._start
-        calm = still + self._shared_part(level - still)
+        still = weighted(self._start, 1 - (share := self.elapsed(t_us)), self._end, share)
+        calm = self._shared_part(level - still)
+        calm += still
+        activity *= 1 - progress
         linear = self.calibration.linear
-        return Estimate(linear(level), linear(calm), progress, activity * (1 - progress), instant)
+        return Estimate(linear(level), linear(calm), progress, activity, instant)
 
     def level(self, t_us: int, exposure_us: int | None = None) -> Picture:
         """Return the logarithm of `at`'s luma, unclipped, for less work."""
@@ -75,19 +79,19 @@ class Integral:
     def _integrate(self, t_us: int, exposure_us: int | None) -> tuple[Picture, Picture, Picture, Instant]:
         exposure_us = self.anchor.exposure_us if exposure_us is None else exposure_us
         level, count, instant = self._expose(t_us, exposure_us)
-        activity = np.abs(count - self._count_at_anchor)
+        activity = cast(Picture, cv2.absdiff(count, self._count_at_anchor))
         level += self._origin
         if not self.target:
             return level, np.zeros_like(level), activity, instant
         activity += self.elapsed(t_us)
-        progress = np.minimum(activity / self._activity, np.float32(1))
-        return level + progress * self.leftover, progress, activity, instant
+        progress = (activity / self._activity).clip(0, 1)
+        level += progress * self.leftover
+        return level, progress, activity, instant
 
     def _shared_part(self, change: Picture) -> Picture:
         """A Wiener filter: keeps a pixel's change as far as the pixels around it have changed too."""
-        energy = blur(blur(change, 1.0) ** 2, 1.5)
-        gain = energy**2 / (energy**2 + (self.calibration.on / 4) ** 4)
-        return np.asarray(gain * change + (1 - gain) * blur(change, 3.0), np.float32)
+        signal, noise = blur(blur(change, 1.0) ** 2, 1.5) ** 2, (self.calibration.on / 4) ** 4
+        return np.asarray(weighted(signal * change, 1, blur(change, 3.0), noise) / (signal + noise))
 
     def _expose(self, t_us: int, exposure_us: int) -> tuple[Picture, Picture, Instant]:
         """S and the count of events, as an exposure sees them: it averages light, not its logarithm.
@@ -95,19 +99,22 @@ class Integral:
         Since keyframes are measured in the same way, their blur divides out (Pan et al., 2019).
         """
         steps = min(exposure_us // _EXPOSURE_STEP_US + 1, _MOST_EXPOSURE_STEPS) | 1
-        offsets_us = [round(((step + 0.5) / steps - 0.5) * exposure_us) for step in range(steps)]
-        instants = [self.history.at(t_us + offset_us) for offset_us in offsets_us]
-        seconds = (t_us - self.anchor.t_us) / SECOND
-        levels, counts = zip(*(self._level(instant, seconds) for instant in instants), strict=True)
-        level, count = levels[steps // 2], counts[steps // 2]
-        if steps > 1:
-            level = level + np.log(np.exp((np.stack(levels) - level).clip(-5, 5)).mean(axis=0))
-            count = np.mean(counts, axis=0)
-        return level, count, instants[steps // 2]
+        seconds, middle = (t_us - self.anchor.t_us) / SECOND, self.history.at(t_us)
+        level, count = self._level(middle, seconds)
+        if steps == 1:
+            return level, count, middle
+        light = np.ones_like(level)
+        for step in filter(None, range(-(steps // 2), steps // 2 + 1)):
+            other, more = self._level(self.history.at(t_us + round(step / steps * exposure_us)), seconds)
+            light += np.exp((other - level).clip(-5, 5))
+            count += more
+        return level + np.log(light / steps), count / np.float32(steps), middle
 
     def _level(self, instant: Instant, seconds: float) -> tuple[Picture, Picture]:
-        since_s = np.where(instant.last_sign == 0, np.float32(_APPROACH_S), instant.age_s)
-        approach_s = np.minimum(since_s + instant.wait_s + 1e-6, np.float32(_APPROACH_S))
-        coming = np.maximum(1 - instant.wait_s / approach_s, 0) * instant.next_sign
-        on, off = instant.on + np.maximum(coming, 0), instant.off - np.minimum(coming, 0)
-        return self.calibration.change(on, off, seconds), on + off
+        coming = instant.wait_s / (instant.age_s + instant.wait_s).clip(1e-6, _APPROACH_S)
+        coming = (1 - coming).clip(0, 1)
+        coming *= instant.next_sign
+        count = np.abs(coming)
+        count += instant.count
+        coming += instant.net
+        return self.calibration.change(count, coming, seconds), count

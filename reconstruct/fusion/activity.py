@@ -29,10 +29,12 @@ class Activity:
     def __init__(self, surveyed: Survey, scene: ThingScene | None) -> None:
         self._scene = scene
         segment, tally = surveyed.segment, surveyed.tally
-        self._period, self._area = segment.period, (slice(0, tally.on.shape[0]), slice(0, tally.on.shape[1]))
-        counts = tally.on + tally.off
-        noise = _noise(counts, tally.seconds)
-        moving, changed = _clusters(counts, noise), _changed(surveyed)
+        self._period, self._area = (
+            segment.period,
+            (slice(0, tally.count.shape[0]), slice(0, tally.count.shape[1])),
+        )
+        noise = _noise(tally.count, tally.seconds)
+        moving, changed = _clusters(tally.count, noise), _changed(surveyed)
         self._swept = widened(touched(scene.swept())) if scene else np.zeros_like(moving)
         self.busy = self._without_things(
             moving | changed, np.logical_or.reduce(scene.strays) if scene else False

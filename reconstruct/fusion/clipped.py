@@ -61,7 +61,7 @@ def clipped_parts(surveyed: Survey) -> Iterator[Clipped]:
     ):
         if not (inner := shrunk(is_clipped.view(np.uint8), _EDGE)).any():
             continue
-        for region in regions(lively((tally.on + tally.off) * inner, tally.seconds), *inner.shape):
+        for region in regions(lively(tally.count * inner, tally.seconds), *inner.shape):
             area, mask = region.area, grown(inner, _EDGE)[region.area]
             events = segment.context.inside(area)
             events = events[mask[events.y, events.x] > 0]

@@ -99,7 +99,7 @@ class FusionEngine(BridgeEngine):
 
         def track(area: Area) -> KeyedPlanes:
             part = scene and replace(scene, area=area)
-            return KeyedPlanes(surveyed.integral(area), drawn_times, exposure_us, part, self._pool.map)
+            return KeyedPlanes(surveyed.integral(area), drawn_times, exposure_us, part)
 
         tracked = [(region, track(region.area)) for region in regions(activity.busy, *surveyed.hot.shape)]
 

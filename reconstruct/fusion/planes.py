@@ -1,7 +1,8 @@
 """What the keyed network is shown of one frame: planes of bytes, the same in training and in use."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, cast
+from collections.abc import Sequence
+from functools import partial
+from typing import cast
 
 import cv2
 import numpy as np
@@ -10,9 +11,9 @@ from evreel.core.colour import Picture
 from evreel.core.recording import Image, Keyframe
 from evreel.core.time import SECOND, Times
 from evreel.reconstruct.bridge.integral import Estimate, Integral
-from evreel.reconstruct.filters import blur, mix, resize, saturate, to_ycc
+from evreel.reconstruct.filters import blur, difference, mix, resize, saturate, to_ycc, weighted
 from evreel.reconstruct.fusion.things.scene import ThingScene
-from evreel.reconstruct.fusion.tracking import Fix, Track, waypoints
+from evreel.reconstruct.fusion.tracking import Fix, Track, warp
 
 LUMAS = 8
 """Candidates for the brightness: calm bridge, bridge, blurred bridge, memory, and the four views."""
@@ -33,8 +34,9 @@ KEYED_INPUTS = KEYED_PLANES - HINTS, KEYED_PLANES
 
 _NEARLY_US = 1_000
 _MOMENT_US = 25_000
+_FADINGS_S = 1 / 60, 1 / 3
+"""How far from now a pixel's last or next event counts half, in each of two cues."""
 
-Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 _Ycc = Sequence[Image]
 
 
@@ -45,9 +47,7 @@ def is_sharpened(keyframe: Keyframe, exposure_us: int) -> bool:
 class _View:
     """A keyframe as Y, Cr and Cb, and its track, which sets out without the blur that frames are to lack."""
 
-    def __init__(
-        self, keyframe: Keyframe, integral: Integral, exposure_us: int, guides: Sequence[tuple[int, Image]]
-    ) -> None:
+    def __init__(self, keyframe: Keyframe, integral: Integral, times: Times, exposure_us: int) -> None:
         self.t_us, self._is_grey = keyframe.t_us, keyframe.image.ndim == 2
         self.planes = cast(_Ycc, cv2.split(to_ycc(keyframe.image)))
         # OpenCV warps four channels several times faster than two.
@@ -55,79 +55,72 @@ class _View:
         luma = self.planes[0]
         if is_sharpened(keyframe, exposure_us):
             luma = saturate(integral.at(self.t_us, exposure_us).calm_luma)
-        self.track = Track(self.t_us, luma, guides)
-        reach_us = keyframe.exposure_us // 2
-        self.smear: Picture = np.add(*integral.history.counts(self.t_us - reach_us, self.t_us + reach_us))
+        self.track = Track(self.t_us, luma, partial(_guide, integral, exposure_us), integral.period, times)
 
     def warped(self, fix: Fix) -> _Ycc:
-        chroma = self.planes[1:] if self._is_grey else cv2.split(self.track.warp(self._chroma, fix.flow))[:2]
+        chroma = self.planes[1:] if self._is_grey else cv2.split(warp(self._chroma, fix.flow))[:2]
         return fix.luma, *cast(_Ycc, chroma)
 
 
 class KeyedPlanes:
-    """Tracks the keyframes when it is made, by `mapper`. After that, any thread may ask for a time."""
+    """Any thread may ask for a time. It is least work to ask once for each of the `times`, in their order."""
 
-    def __init__(
-        self,
-        integral: Integral,
-        times: Times,
-        exposure_us: int,
-        scene: ThingScene | None,
-        mapper: Mapper = map,
-    ) -> None:
+    def __init__(self, integral: Integral, times: Times, exposure_us: int, scene: ThingScene | None) -> None:
         self._integral, self._exposure_us = integral, exposure_us
-
-        def guide(t_us: int) -> tuple[int, Image]:
-            return t_us, saturate(integral.calibration.linear(integral.level(t_us, exposure_us)))
-
-        guides = list(mapper(guide, waypoints(integral.period, times)))
         keyframes = [keyframe for keyframe in (integral.anchor, integral.target) if keyframe]
-        self._views = list(mapper(lambda keyframe: _View(keyframe, integral, exposure_us, guides), keyframes))
-        smear = blur(np.maximum(self._views[0].smear, self._views[-1].smear), 1.0)
-        exposure = round(255 * np.tanh(20 * exposure_us / SECOND))
-        self._blurs = saturate(np.sqrt(smear), 64), np.full(smear.shape, exposure, np.uint8)
-        self._swept = blur(scene.swept().astype(np.float32), 1.0) if scene else np.zeros_like(smear)
-        self._scene = scene if self._swept.any() else None
+        smears = [
+            integral.history.between(k.t_us - k.exposure_us // 2, k.t_us + k.exposure_us // 2)[0]
+            for k in keyframes
+        ]
+        smear = saturate(np.sqrt(blur(np.maximum(smears[0], smears[-1]), 1.0)), 64)
+        self._blurs = smear, np.full_like(smear, round(255 * np.tanh(20 * exposure_us / SECOND)))
+        self._views = [_View(keyframe, integral, times, exposure_us) for keyframe in keyframes]
+        self._nothing = np.zeros_like(smear)
+        swept = scene.swept() if scene else self._nothing
+        self._scene = scene if swept.any() else None
+        self._swept = blur(swept.astype(np.float32), 1.0) if self._scene else swept
 
     def at(self, t_us: int) -> list[Image]:
         """Return `LUMAS`, `CUES`, each view's Cr and Cb, and `HINTS`. A lone keyframe stands in for both."""
         estimate = self._integral.at(t_us, self._exposure_us)
-        calm, bridge = saturate(estimate.calm_luma), saturate(estimate.luma)
+        seen, calm = estimate.luma, saturate(estimate.calm_luma)
+        bridge, soft = saturate(seen), blur(calm, 1.0)
+        # Signed planes are in levels of brightness, so that a correction can be a plain multiple of them.
+        levels = soft + np.float32(self._integral.calibration.dark)
+        event_cues = self._event_cues(estimate, levels, t_us)
+        del estimate  # it is as large as all the planes
+        near, *moves = self._event_hints(levels, t_us)
+
         fixes = [view.track.at(t_us, bridge) for view in self._views]
         sides = [
-            self._with_things(view, fix, estimate, t_us) for view, fix in zip(self._views, fixes, strict=True)
+            self._with_things(view, fix, seen, t_us) for view, fix in zip(self._views, fixes, strict=True)
         ]
         (warped_first, first, *things), (warped_last, last, *others) = sides[0], sides[-1]
         views = warped_first, warped_last, first, last
-        lumas = [
+        across, down = np.abs(fixes[0].flow) + np.abs(fixes[-1].flow)
+        change = difference(bridge, _mean(first[0], last[0]))
+        planes = [
             calm,
             bridge,
-            blur(calm, 1.0),
+            soft,
             _mean(fixes[0].memory, fixes[-1].memory),
             *(view[0] for view in views),
-        ]
-
-        travel = cv2.transform(np.abs(fixes[0].flow) + np.abs(fixes[-1].flow), np.ones((1, 2)))
-        cues = [
-            *(saturate(_mismatch(view[0], estimate), 4) for view in views[:2]),
+            *(saturate(_mismatch(view[0], seen), 4) for view in views[:2]),
             cv2.add(cv2.absdiff(views[0][1], views[1][1]), cv2.absdiff(views[0][2], views[1][2])),
-            resize(saturate(np.log(1 + travel), 50), *calm.shape),
-        ]
-        # Signed planes are in levels of brightness, so that a correction can be a plain multiple of them.
-        levels = lumas[2] + np.float32(self._integral.calibration.dark)
-        change = cv2.subtract(bridge, _mean(first[0], last[0]), dtype=cv2.CV_32F)
-        return [
-            *lumas,
-            *cast(list[Image], cues),
-            *self._event_cues(estimate, levels, t_us),
+            resize(saturate(np.log(weighted(across, 0.5, down, 0.5, 1)), 50), *calm.shape),
+            *event_cues,
             *(plane for view in views for plane in view[1:]),
-            *map(_mean, things, others),
+            *(map(_mean, things, others) if self._scene else things),
             *self._blurs,
-            *self._event_hints(cast(Picture, change), levels, t_us),
+            # A broad change with no events near it is drift.
+            near,
+            resize(saturate(_wide(change), 3, 128), *calm.shape),
+            *moves,
         ]
+        return cast(list[Image], planes)
 
     def _with_things(
-        self, view: _View, fix: Fix, estimate: Estimate, t_us: int
+        self, view: _View, fix: Fix, seen: Picture, t_us: int
     ) -> tuple[_Ycc, _Ycc, Image, Image]:
         """Return the keyframe warped and as it is, with the scene of things wherever the events allow that.
 
@@ -135,13 +128,11 @@ class KeyedPlanes:
         """
         warped = view.warped(fix)
         if not self._scene:
-            return warped, view.planes, (nothing := np.zeros_like(fix.luma)), nothing
+            return warped, view.planes, self._nothing, self._nothing
         picture, cover = self._scene.drawn(t_us, view.t_us)
         drawn, calibration = cast(_Ycc, cv2.split(picture)), self._integral.calibration
-        tolerance = (blur(estimate.luma, 1.5) + np.float32(calibration.dark)) * np.float32(
-            0.4 * calibration.on
-        )
-        lead = (_mismatch(fix.luma, estimate) - _mismatch(drawn[0], estimate)) / tolerance
+        tolerance = (blur(seen, 1.5) + np.float32(calibration.dark)) * np.float32(0.4 * calibration.on)
+        lead = (_mismatch(fix.luma, seen) - _mismatch(drawn[0], seen)) / tolerance
         strict, share = ((lead + grace).clip(0, 1) * self._swept for grace in (1, 3))
         return (
             [*map(mix, warped, drawn, (strict, share, share))],
@@ -150,43 +141,51 @@ class KeyedPlanes:
             saturate(cover, 255),
         )
 
-    def _event_hints(self, change: Picture, levels: Picture, t_us: int) -> list[Image]:
-        """The events around now, and a wide view: a broad change with no events around it is drift."""
+    def _event_hints(self, levels: Picture, t_us: int) -> list[Image]:
+        """Return how many events there are far around now, and the change just before and just after."""
         history, calibration = self._integral.history, self._integral.calibration
-        past, coming = history.counts(t_us - _MOMENT_US, t_us), history.counts(t_us, t_us + _MOMENT_US)
+        count, past = history.between(t_us - _MOMENT_US, t_us)
+        more, coming = history.between(t_us, t_us + _MOMENT_US)
+        count += more
         step = (calibration.on + calibration.off) / 2
         return [
-            resize(saturate(np.sqrt(_wide(past[0] + past[1] + coming[0] + coming[1])), 128), *change.shape),
-            resize(saturate(_wide(change), 3, 128), *change.shape),
-            *(saturate((on - off) * levels, step, 128) for off, on in (past, coming)),
+            resize(saturate(np.sqrt(_wide(count)), 128), *levels.shape),
+            *(saturate(net * levels, step, 128) for net in (past, coming)),
         ]
 
     def _event_cues(self, estimate: Estimate, levels: Picture, t_us: int) -> list[Image]:
         integral, instant = self._integral, estimate.instant
         step = (integral.calibration.on + integral.calibration.off) / 2
-        last, coming = instant.last_sign * levels, instant.next_sign * levels
-        unsettled = estimate.progress * (1 - estimate.progress)
+        events = (instant.last_sign * levels, instant.age_s), (instant.next_sign * levels, instant.wait_s)
+        unsettled = 1 - estimate.progress
+        for factor in estimate.progress, integral.leftover, levels:
+            unsettled *= factor
         return [
-            saturate(np.log(1 + estimate.uncertainty * np.float32(25 * step**2)), 60),
+            saturate(np.log(estimate.uncertainty * (25 * step**2) + 1), 60),
             saturate(estimate.progress, 255),
             np.full(
                 levels.shape, 128 + round(127 * integral.elapsed(t_us)) if integral.target else 0, np.uint8
             ),
-            saturate(integral.leftover * unsettled * levels, 4, 128),
-            saturate(last / (1 + 60 * instant.age_s), 2 * step, 128),
-            saturate(coming / (1 + 60 * instant.wait_s), 2 * step, 128),
-            saturate(last / (1 + 3 * instant.age_s), 2 * step, 128),
-            saturate(coming / (1 + 3 * instant.wait_s), 2 * step, 128),
+            saturate(unsettled, 4, 128),
+            *(
+                saturate(size / (distance_s + fading_s), 2 * step * fading_s, 128)
+                for fading_s in _FADINGS_S
+                for size, distance_s in events
+            ),
         ]
 
 
+def _guide(integral: Integral, exposure_us: int, t_us: int) -> Image:
+    return saturate(integral.calibration.linear(integral.level(t_us, exposure_us)))
+
+
 def _mean(first: Image, second: Image) -> Image:
-    return cast(Image, cv2.addWeighted(first, 0.5, second, 0.5, 0))
+    return weighted(first, 0.5, second, 0.5)
 
 
-def _mismatch(luma: Image, estimate: Estimate) -> Picture:
-    miss: Picture = blur(luma - estimate.luma, 0.8)
-    return blur(np.abs(miss), 1.5)
+def _mismatch(luma: Image, seen: Picture) -> Picture:
+    miss: Picture = blur(luma - seen, 0.8)
+    return blur(np.abs(miss, out=miss), 1.5)
 
 
 def _wide(plane: Picture) -> Picture:

@@ -63,10 +63,10 @@ class _Watch:
         self._bare_level, self._sights = self._level(bare), list[Sight]()
         integral = surveyed.integral()
         # A pixel that never fires keeps the keyframe's brightness even after a faint thing has left.
-        is_silent = surveyed.tally.on + surveyed.tally.off == 0
+        is_silent = surveyed.tally.count < 1e-4
         for t_us in times:
             level = self._in_steps(integral.level(t_us))
-            change = cv2.absdiff(level, self._bare_level)
+            change = np.asarray(cv2.absdiff(level, self._bare_level), np.uint8)
             self._sights.append(Sight(level, change * ~(is_silent & (change < 1.2 * STEPS_PER_EVENT))))
 
     def follow(
