@@ -22,7 +22,7 @@ from evreel.store.files.space import room_bytes
 from evreel.store.writer import Arrival, Store
 from evreel.transport.bundle import Bundle
 from evreel.transport.chunk import MAX_EVENTS, Chunk, parse_chunk
-from evreel.transport.envelope import MalformedError, as_text, require
+from evreel.transport.envelope import VERSION, MalformedError, as_text, require
 from evreel.transport.greeting import MAX_WARNINGS, Hello, Welcome
 from evreel.transport.keyframes import check_pictures
 from evreel.transport.preview import Preview
@@ -152,7 +152,9 @@ class Ingest:
     def _greet(self, caller: Caller, hello: Hello) -> None:
         notices = self._notices(caller, hello)
         requests = self._exchange(hello.camera, hello)
-        self._listener.reply(caller, Welcome(hello.edge_us, now_us(), requests, notices=notices))
+        self._listener.reply(
+            caller, Welcome(hello.edge_us, now_us(), requests, notices=notices, reads=VERSION)
+        )
         self.live.greet(caller, hello)
         self._sleepers.pop(hello.camera, None)
         if hello.next_us:

@@ -3,14 +3,18 @@ from dataclasses import replace
 import pytest
 import zmq
 
+import evreel
 from evreel.capture.buffer import OVERLOADED
+from evreel.core.recording import Batch
 from evreel.core.time import SECOND, now_us
-from evreel.transport.chunk import Loss
+from evreel.transport.chunk import SPLIT_VERSION, Loss
+from evreel.transport.codec import pack
 from evreel.transport.envelope import MAX_MESSAGE_BYTES, seal
 from evreel.transport.greeting import ClockOffset, Hello
 from evreel.transport.protocol import Ack, Refusal, parse_reply
 from support.chunks import at, between, make_run
 from support.daemons import TIMEOUT_S, Server
+from support.edge import random_events
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +63,17 @@ def test_what_the_edge_lost_is_a_gap_with_its_reason(server):
     server.send(first, replace(last, losses=(Loss(between(1, 2), OVERLOADED, 50),)), end)
     server.wait_until_rendered()
     assert [(gap.period, gap.reason) for gap in server.archive.gaps("c")] == [(between(1, 2), OVERLOADED)]
+
+
+def test_a_device_is_told_that_it_may_split_events_and_they_are_stored_whole(server):
+    (welcome,) = server.send(Hello("split", 0))
+    run, period = replace(make_run(1, camera="split")[0].run, bin_us=1000), between(0, 1)
+    events = random_events(200_000, period, run.sensor)
+    chunk = pack(run, 0, Batch(period, events), may_split=welcome.reads >= SPLIT_VERSION)
+    assert chunk.is_split
+    assert server.send(replace(chunk, end="the recording ended")) == [Ack()]
+    server.wait_until_rendered()
+    assert sum(map(len, evreel.open(server.data).events("split"))) == 200_000
 
 
 def test_a_message_beyond_the_limit_costs_its_connection_and_nothing_else(server):
