@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.colour import Picture, luma
-from evreel.core.events import Sensor
+from evreel.core.events import Events, Sensor
 from evreel.core.recording import Image
 from evreel.core.segment import Segment
 from evreel.core.time import SECOND, TimeRange
@@ -97,8 +97,34 @@ class Calibration:
             return trial, float(np.mean(blur(predicted - after, 1.0) ** 2))
 
         fits = map(fit, _DARK_LEVELS if tally.seconds >= _SHORTEST_SEARCH_S else [self.dark])
-        # Noise favours high dark levels, so another must beat the known one by half a decibel.
-        return min(fits, key=lambda fitted: (fitted[1] + 1) * (1 if fitted[0].dark == self.dark else 1.12))
+        # Noise favours high dark levels, so another must beat the known one by a decibel.
+        return min(fits, key=lambda fitted: (fitted[1] + 1) * (1 if fitted[0].dark == self.dark else 1.26))
+
+    def for_bridging(self, first: Image, last: Image, events: Events, tally: Tally) -> "Calibration":
+        """Return the steps that best draw the frames between two keyframes, which are larger than `self`'s.
+
+        The best prediction of the last keyframe shrinks the steps, as far as the counts have become noise by
+        then. For a thing that swings back to where it was, that is a long way, and it would leave a ghost.
+        So the steps are measured on edges in two more ways, which noise affects less.
+        """
+        before, after = (_edges(self.log(image)) for image in (first, last))
+        whole, seen = _edges(self.change(tally.count, tally.net, 0)), after - before
+        firmness = 3 * self.on * self.off
+        # 1. The keyframes predict the events, not the events the keyframes.
+        reverse = (seen @ seen + firmness) / (max(seen @ whole, 0) + firmness)
+
+        # 2. Part of the way from either keyframe, edge energy is conserved, as in `fit_beside`.
+        counts, third = np.zeros((2, *tally.net.shape), np.float32), len(events) // 3
+        vanished = energy = 3 * firmness
+        for start in 0, third:
+            add_events(counts, events[start : start + third])
+            off, on = counts * (tally.count > 0)
+            so_far = _edges(self.change(on + off, on - off, 0))
+            vanished += 2 * (after @ (to_come := whole - so_far) - before @ so_far)
+            energy += so_far @ so_far + to_come @ to_come
+        least, reverse = np.clip([vanished / energy, reverse], 0.6, [4, 2]).tolist()
+        scale = max(least, least ** (1 / 3) * reverse ** (2 / 3))
+        return self._with(scale * self.on, scale * self.off, self.drift_hz)
 
     def fit_beside(self, keyframe: Image, tally: Tally, direction: int) -> "Calibration":
         """Calibrate from one keyframe, with events that follow it (`direction` 1) or lead up to it (−1).

@@ -65,11 +65,13 @@ def survey(segment: Segment, stream: Stream, hot: NDArray[np.bool_]) -> Survey:
     known = stream.profile.get("calibration")
     calibration = Calibration(**known or {})
     if segment.first and segment.last and not is_video(segment):
-        calibration, error = calibration.fit_between(segment.first.image, segment.last.image, tally)
+        first, last = segment.first.image, segment.last.image
+        calibration, error = calibration.fit_between(first, last, tally)
         # Drift is mostly a change of exposure, which says nothing about the next segment.
         stream.profile["calibration"] = asdict(replace(calibration, drift_hz=0.0))
         psnr_db = 10 * np.log10(255**2 / max(error, 1 / 12))
         stream.checks.append(SelfCheck(segment.period, round(float(psnr_db), 1)))
+        calibration = calibration.for_bridging(first, last, segment.events, tally)
     elif not known and not is_video(segment) and (keyframe := segment.first or segment.last):
         calibration = calibration.fit_beside(keyframe.image, tally, 1 if segment.first else -1)
     return Survey(segment, hot, tally, calibration)

@@ -73,6 +73,15 @@ def test_learns_the_thresholds_and_checks_itself(engine):
     assert good.checks[0].psnr_db > starved.checks[0].psnr_db + 10
 
 
+def test_a_thing_that_swings_back_leaves_no_ghost_where_the_keyframes_have_it(engine):
+    camera = sliding_disc(speed=90, pixels=PixelModel(threshold_on=0.3, threshold_off=0.3))
+    swinging = replace(camera, scene=lambda t_us: camera.scene(min(t_us, SECOND - t_us)))
+    frames, truths = map(brightness, render_withheld(engine, swinging))
+    home = np.s_[26:38, 14:26]
+    ghost, contrast = (truths[9][home].mean() - picture[home].mean() for picture in (frames[9], truths[0]))
+    assert abs(ghost) < 0.2 * contrast
+
+
 def test_a_shorter_exposure_removes_the_keyframes_blur(engine):
     blurred = sliding_disc(speed=120, seconds=0.5, frames=FrameModel(exposure_us=90_000))
     _, sharp = render_withheld(engine, replace(blurred, frames=FrameModel()))
