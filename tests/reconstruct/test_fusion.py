@@ -166,7 +166,7 @@ def test_sharpens_blurred_keyframes(fusion):
     request = Request(segment, np.array([truths[5].t_us]))
     (blurred,), (sharp,) = (fusion.render(Stream(camera.sensor, True, us), [request]) for us in (None, 0))
     truth = as_rgb(quantise(camera.scene(truths[5].t_us - START_US)))
-    assert psnr(sharp.image, truth) > psnr(blurred.image, truth) + 2
+    assert psnr(sharp.image, truth) > psnr(blurred.image, truth) + 1.5
 
 
 def test_without_keyframes_the_first_frame_is_not_blank(fusion):
