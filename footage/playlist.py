@@ -5,8 +5,9 @@ from pathlib import Path
 from urllib.parse import urlencode
 
 from evreel.core.errors import NoFootageError
+from evreel.core.ranges import any_within
 from evreel.core.time import TimeRange
-from evreel.footage.export.shots import excerpt_of, frame_count
+from evreel.footage.export.shots import first_frame_us, frame_count, frames_shown
 from evreel.store.archive import Archive
 from evreel.store.index import activity
 from evreel.store.index.cameras import camera_id_of
@@ -34,12 +35,13 @@ class ListedClip:
 
 
 def playlist(archive: Archive, camera: str, period: TimeRange) -> list[ListedClip]:
-    with archive.snapshot() as db:
+    with archive.pinned() as archive, archive.snapshot() as db:
         doubts = activity.doubtful(db, camera_id_of(db, camera), period)
-    # Widened, so that no clip is cut short by the range itself.
-    clips = archive.clips(camera, TimeRange(period.start_us - MAX_CLIP_US, period.end_us + MAX_CLIP_US))
+        # Widened, so that no clip is cut short by the range itself.
+        clips = archive.clips(camera, TimeRange(period.start_us - MAX_CLIP_US, period.end_us + MAX_CLIP_US))
+    route = "api/stored.mp4?" + urlencode({"camera": camera} | ({"run": archive.run} if archive.run else {}))
     return [
-        _listed(clip, doubts, archive.run)
+        _listed(clip, doubts, route)
         for clip in clips
         if clip.shown.overlap(period) and frame_count(clip.shown, clip.fps)
     ]
@@ -53,22 +55,18 @@ def clip_file(archive: Archive, camera: str, t_us: int, name: str) -> Path:
     raise NoFootageError("This clip has been replaced or deleted.", "List the clips again.")
 
 
-def _listed(clip: Clip, doubts: list[TimeRange], run: str | None) -> ListedClip:
+def _listed(clip: Clip, doubts: list[TimeRange], route: str) -> ListedClip:
     # The name changes whenever a clip is replaced, so a browser may keep what it has fetched.
-    query = urlencode(
-        {"camera": clip.camera, "at_us": clip.shown.start_us, "name": clip.path.stem}
-        | ({"run": run} if run else {})
-    )
-    excerpt = excerpt_of(clip)
+    name, shown = clip.relative_path.rpartition("/")[2].partition(".")[0], frames_shown(clip)
     return ListedClip(
-        url=f"api/stored.mp4?{query}",
+        url=f"{route}&at_us={clip.shown.start_us}&name={name}",
         start_us=clip.shown.start_us,
         end_us=clip.shown.end_us,
-        origin_us=int(clip.frame_times[0]),
+        origin_us=first_frame_us(clip.period, clip.fps),
         fps=float(clip.fps),
-        first_frame=excerpt.start,
-        last_frame=excerpt.stop - 1,
+        first_frame=shown.start,
+        last_frame=shown.stop - 1,
         engine=clip.engine,
         keyframes_us=clip.keyframe_times,
-        doubtful=any(map(clip.shown.overlap, doubts)),
+        doubtful=any_within(doubts, clip.shown),
     )

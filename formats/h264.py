@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import av
 import numpy as np
@@ -21,13 +21,20 @@ Picture = Image | av.VideoFrame
 Pictures = Iterable[Picture]
 """To show a picture again, give the same frame or the same read-only array."""
 Packet: TypeAlias = "av.Packet[Any]"
+Effort = Literal["usual", "hasty", "quickest"]
+"""`hasty` takes half the time and more bytes, and joins with `usual`. `quickest` joins only with its like."""
 
 # Without B-frames a video can end at any frame, and `stitchable` keeps the headers independent of the
 # picture. Together they let videos of one size and rate be joined without re-encoding.
 # Without `cpu-independent`, a processor with AVX-512 now and then gives other bytes for the same pictures.
 _X264 = {"preset": "veryfast", "crf": "17", "bf": "0", "x264-params": "stitchable=1:cpu-independent=1"}
+_SHORT_SEARCH = "subme=1:me=dia:partitions=none:scenecut=0"
 # A fixed quantiser spares x264 a look at each picture beforehand, which is a quarter of this preset's work.
-_X264_QUICKLY = _X264 | {"preset": "ultrafast", "crf": "-1", "qp": "22"}
+_SETTINGS = {
+    "usual": _X264,
+    "hasty": _X264 | {"crf": "-1", "qp": "18", "x264-params": f"{_X264['x264-params']}:{_SHORT_SEARCH}"},
+    "quickest": _X264 | {"preset": "ultrafast", "crf": "-1", "qp": "22"},
+}
 _BT709 = 1
 _LUMA = np.array([0.2126, 0.7152, 0.0722])
 _TO_YUV = np.c_[
@@ -41,7 +48,9 @@ _STILL_SEEK_STEPS = 8
 _REFINING = 7
 """x264 is given the first repeats, since it spends more on a picture that it sees will stay."""
 _CYCLE = 16
-"""With one reference frame, as both presets have, x264 numbers its frames modulo this."""
+"""With one reference frame, as each effort has, x264 numbers its frames modulo this."""
+_REPEAT_BYTES, _PIXELS_A_REPEAT_BYTE = 32, 4096
+"""A repeat is no larger than these allow."""
 
 
 class H264Encoder:
@@ -51,8 +60,10 @@ class H264Encoder:
     stream in whole cycles of frame numbers, or where a key frame or the end comes next.
     """
 
-    def __init__(self, codec: VideoCodecContext, size: Sensor, fps: Fraction, quickly: bool = False) -> None:
-        codec.options = dict(_X264_QUICKLY if quickly else _X264)
+    def __init__(
+        self, codec: VideoCodecContext, size: Sensor, fps: Fraction, effort: Effort = "usual"
+    ) -> None:
+        codec.options = dict(_SETTINGS[effort])
         codec.width, codec.height, codec.pix_fmt = size.width, size.height, "yuv420p"
         codec.framerate, codec.time_base = fps, 1 / fps
         codec.colorspace = codec.color_primaries = codec.color_trc = _BT709
@@ -60,7 +71,7 @@ class H264Encoder:
         codec.gop_size = min(max(round(fps * _SEEK_STEP_S), 30), 250)
         # One thread gives the same bytes on every machine, and the other cores stay with the engine.
         codec.thread_count = 1
-        self._codec, self._kind, self._tick = codec, (size, fps, quickly), 1 / fps
+        self._codec, self._kind, self._tick = codec, (size, fps, effort), 1 / fps
         self._places: deque[int] = deque()
         """Where each frame that x264 has yet to give back belongs in the video."""
         self._given = self._key_at = self.count = 0
@@ -101,7 +112,7 @@ class H264Encoder:
 
     def _repeats(self, until: int) -> Iterator[Packet]:
         if self.count < until:
-            cycle = repeats_of(*self._kind)
+            cycle = _repeats_of(*self._kind)
             while self.count < until:
                 yield self._timed(av.Packet(cycle[(self.count - self._key_at - 1) % _CYCLE]))
 
@@ -113,15 +124,26 @@ class H264Encoder:
 
 
 @lru_cache(16)
-def repeats_of(size: Sensor, fps: Fraction, quickly: bool) -> tuple[bytes, ...]:
+def _repeats_of(size: Sensor, fps: Fraction, effort: Effort) -> tuple[bytes, ...]:
     """Return a cycle of frames that repeat whatever is before them, in the order that follows a key frame.
 
     They are what x264 makes of plain grey, which it predicts without error.
     """
-    grey = np.full((size.height * 3 // 2, size.width), 128, np.uint8)
-    frames = (av.VideoFrame.from_ndarray(grey, "yuv420p") for _ in range(1 + _CYCLE))
-    encoder = H264Encoder(av.CodecContext.create("libx264", "w"), size, fps, quickly)
+    frames = (grey_frame(size) for _ in range(1 + _CYCLE))
+    encoder = H264Encoder(av.CodecContext.create("libx264", "w"), size, fps, effort)
     return tuple(map(bytes, encoder.packets(frames)))[1:]
+
+
+def is_repeat(packet: Packet, size: Sensor, fps: Fraction) -> bool:
+    """Say whether a packet of a stored MP4 only shows the picture before it again."""
+    if packet.size > _REPEAT_BYTES + size.pixels // _PIXELS_A_REPEAT_BYTE:
+        return False
+    # Each begins with four bytes that the muxer changes.
+    return any(bytes(packet)[4:] == each[4:] for each in _repeats_of(size, fps, "usual"))
+
+
+def grey_frame(size: Sensor) -> av.VideoFrame:
+    return av.VideoFrame.from_ndarray(np.full((size.height * 3 // 2, size.width), 128, np.uint8), "yuv420p")
 
 
 def even_size(picture: Picture) -> Sensor:

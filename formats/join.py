@@ -1,8 +1,9 @@
 """Joins pieces of video into one MP4, exact to the frame, and encodes as little of it as possible."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import replacing
-from evreel.formats.h264 import Packet, Pictures, repeats_of
+from evreel.formats.h264 import Effort, Packet, Pictures, even_size, grey_frame, is_repeat
 from evreel.formats.video import UNPROBED, Tags, create_mp4, encode_video, open_video, read_video, write_video
 
 
@@ -38,17 +39,17 @@ Part = Excerpt | Iterable[Image]
 
 
 def join_videos(
-    path: Path, parts: Iterable[Part], size: Sensor, fps: Fraction, tags: Tags, *, quickly: bool = False
+    path: Path, parts: Iterable[Part], size: Sensor, fps: Fraction, tags: Tags, *, effort: Effort = "usual"
 ) -> int:
     """Write `parts`, all of one size and none empty, one after another. Returns the number of frames."""
-    sample = encode_video([np.zeros(size.shape, np.uint8)], fps, quickly=quickly)
+    sample = _sample(size, fps, effort)
     count = 0
     with replacing(path) as partial, create_mp4(partial, tags) as output:
-        with open_video(sample) as container:
+        with open_video(sample, UNPROBED) as container:
             stream = output.add_stream_from_template(container.streams.video[0])
             headers = container.streams.video[0].codec_context.extradata
         stream.time_base = tick = 1 / fps
-        coder = _Coder(fps, headers, partial.with_name("part.mp4"), quickly)
+        coder = _Coder(fps, headers, partial.with_name("part.mp4"), effort)
         for part in parts:
             for packet in coder.copy(part) if isinstance(part, Excerpt) else coder.encode(part):
                 packet.stream = stream
@@ -59,6 +60,12 @@ def join_videos(
     return count
 
 
+@lru_cache(16)
+def _sample(size: Sensor, fps: Fraction, effort: Effort) -> bytes:
+    """Return an MP4 with the headers that all the parts must have."""
+    return encode_video([grey_frame(even_size(np.empty(size.shape, np.uint8)))], fps, effort=effort)
+
+
 @dataclass(frozen=True)
 class _Coder:
     """Makes packets that decode under `headers`."""
@@ -66,7 +73,7 @@ class _Coder:
     fps: Fraction
     headers: bytes | None
     scratch: Path
-    quickly: bool
+    effort: Effort
 
     def copy(self, excerpt: Excerpt) -> Iterator[Packet]:
         """Copy an excerpt's packets.
@@ -82,13 +89,18 @@ class _Coder:
         keys = (n for n in range(excerpt.start, excerpt.stop) if can_copy and packets[n].is_keyframe)
         first_key = next(keys, excerpt.stop)
         if excerpt.start < first_key:
-            with open_video(excerpt.path) as container:
-                yield from self.encode(islice(_decoded(container, self.fps), excerpt.start, first_key))
+            # The frames up to a key frame are too few for their size to matter.
+            key = max((n for n in range(excerpt.start + 1) if packets[n].is_keyframe), default=0)
+            coder = replace(self, effort="hasty") if can_copy and self.effort == "usual" else self
+            with open_video(excerpt.path, UNPROBED) as container:
+                yield from coder.encode(
+                    islice(_decoded(container, self.fps, key), excerpt.start - key, first_key - key)
+                )
         yield from packets[first_key:]
 
     def encode(self, images: Pictures) -> Iterator[Packet]:
-        write_video(self.scratch, images, self.fps, quickly=self.quickly)
-        with open_video(self.scratch) as container:
+        write_video(self.scratch, images, self.fps, effort=self.effort)
+        with open_video(self.scratch, UNPROBED) as container:
             yield from _packets(container)
 
 
@@ -96,15 +108,13 @@ def _packets(container: av.container.InputContainer) -> Iterator[Packet]:
     return (packet for packet in container.demux(video=0) if packet.dts is not None)
 
 
-def _decoded(container: av.container.InputContainer, fps: Fraction) -> Iterator[av.VideoFrame]:
-    """Yield the frames, and for a repeat the frame before it, which then needs no encoding."""
-    stream = container.streams.video[0]
-    size = Sensor(stream.codec_context.width, stream.codec_context.height)
-    # Each begins with four bytes that the muxer changes.
-    repeats = {each[4:] for each in repeats_of(size, fps, False)}
-    for packet in container.demux(stream):
+def _decoded(container: av.container.InputContainer, fps: Fraction, key: int) -> Iterator[av.VideoFrame]:
+    """Yield the frames from a key frame on, and for a repeat the frame before it, which needs no encoding."""
+    codec = container.streams.video[0].codec_context
+    codec.thread_count, size = 1, Sensor(codec.width, codec.height)
+    for packet in islice(container.demux(video=0), key, None):
         for frame in packet.decode():
-            if bytes(packet)[4:] not in repeats:
+            if not is_repeat(packet, size, fps):
                 shown = frame
             yield shown
 

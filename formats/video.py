@@ -1,7 +1,7 @@
 """Writes H.264 in MP4 that any browser plays in the right colours, and reads video of any kind."""
 
 import io
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -18,7 +18,7 @@ from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import NoFramesError, replacing, scratch_in
 from evreel.core.time import SECOND
-from evreel.formats.h264 import H264Encoder, Pictures, even_size
+from evreel.formats.h264 import Effort, H264Encoder, Pictures, even_size
 
 Tags = Mapping[str, str]
 
@@ -40,26 +40,24 @@ class VideoInfo:
 
 
 def write_video(
-    path: Path, images: Pictures, fps: Fraction | int, tags: Tags | None = None, *, quickly: bool = False
+    path: Path, images: Pictures, fps: Fraction | int, tags: Tags | None = None, *, effort: Effort = "usual"
 ) -> int:
     """Stream RGB or grey images of one size to an MP4, and return their number.
 
     The file appears only when it is whole. An odd width or height grows by one repeated pixel, because
     browsers play even sizes only. Raises EvreelError if there are no images.
-
-    A video that is written `quickly` is larger, and can be joined only to its like.
     """
     with replacing(path) as partial:
-        return _encode(partial, images, Fraction(fps), tags or {}, quickly)
+        return _encode(partial, images, Fraction(fps), tags or {}, effort)
 
 
 def encode_video(
-    images: Iterable[Image], fps: Fraction | int, tags: Tags | None = None, *, quickly: bool = False
+    images: Pictures, fps: Fraction | int, tags: Tags | None = None, *, effort: Effort = "usual"
 ) -> bytes:
     """The bytes of the MP4 that `write_video` would write."""
     # Moving the index to the front, so that playback can start at once, needs a real file.
     with scratch_in() as scratch:
-        _encode(path := scratch / "video.mp4", images, Fraction(fps), tags or {}, quickly)
+        _encode(path := scratch / "video.mp4", images, Fraction(fps), tags or {}, effort)
         return path.read_bytes()
 
 
@@ -127,13 +125,13 @@ def _rate(stream: av.VideoStream) -> Fraction:
     return Fraction(rate.numerator, rate.denominator)
 
 
-def _encode(path: Path, images: Pictures, fps: Fraction, tags: Tags, quickly: bool) -> int:
+def _encode(path: Path, images: Pictures, fps: Fraction, tags: Tags, effort: Effort) -> int:
     images = iter(images)
     if (first := next(images, None)) is None:
         raise NoFramesError
     with create_mp4(path, tags) as container:
         stream = container.add_stream("libx264", fps)
-        encoder = H264Encoder(stream.codec_context, even_size(first), fps, quickly)
+        encoder = H264Encoder(stream.codec_context, even_size(first), fps, effort)
         for packet in encoder.packets(chain([first], images)):
             packet.stream = stream
             container.mux_one(packet)

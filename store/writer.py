@@ -95,7 +95,7 @@ class Store:
     def flush_notes(self) -> None:
         if not (self._contacts or self._refusals):
             return
-        with transaction(self.db):
+        with transaction(self.db, durable=bool(self._refusals)):  # A device soon greets again.
             add_to_counter(self.db, "refused_messages", self._refusals)
             for contact_us, hello in self._contacts.values():
                 catalog.add_contact(self.db, hello, contact_us)
@@ -204,10 +204,6 @@ class _OwnView(Archive):
 
     def __init__(self, folder: Folder, db: sqlite3.Connection) -> None:
         self.folder, self.run, self._is_format_2, self._db = folder, None, False, db
-
-    @contextmanager
-    def snapshot(self) -> Iterator[sqlite3.Connection]:
-        yield self._db
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from evreel.core.ranges import ALL_TIME, merged, topmost
 from evreel.core.replace import NoFramesError
 from evreel.core.time import DEFAULT_FPS, MILLISECOND, SECOND, TimeRange, frame_times
 from evreel.core.units import format_duration
-from evreel.footage.export.shots import Shot, frame_count, stored_shots, usual_fps
+from evreel.footage.export.shots import Shot, first_frame_us, frame_count, stored_shots, usual_fps
 from evreel.footage.listing import why_empty
 from evreel.footage.options import RenderOptions
 from evreel.store.archive import Archive
@@ -107,7 +107,7 @@ class Finder:
             raise NoFramesError
         start_us = stored[0].period.start_us
         found = self.still(start_us)
-        due_us = int(frame_times(TimeRange(start_us, start_us + ceil(SECOND / fps)), fps)[0])
+        due_us = first_frame_us(stored[0].period, fps)
         return replace(
             found, parts=[replace(found.parts[0], period=TimeRange(start_us, due_us + 1), fps=fps)]
         )

@@ -65,7 +65,7 @@ def write_review(
 
     def encode(file: Path, reel: list[_Cut]) -> Excerpt:
         wanted = takewhile(lambda _: not is_over.is_set(), chain.from_iterable(map(pictures, reel)))
-        return Excerpt(file, 0, write_video(file, wanted, fps, quickly=True))
+        return Excerpt(file, 0, write_video(file, wanted, fps, effort="quickest"))
 
     def in_turn(jobs: list[Future[Excerpt]]) -> Iterator[Excerpt]:
         done = 0
@@ -79,7 +79,7 @@ def write_review(
     with scratch_in(path.parent) as scratch, ThreadPoolExecutor(threads) as pool:
         jobs = [pool.submit(encode, scratch / f"{n}.mp4", [cut for cut, _ in reel]) for n, reel in reels]
         try:
-            return join_videos(path, in_turn(jobs), size, fps, tags, quickly=True)
+            return join_videos(path, in_turn(jobs), size, fps, tags, effort="quickest")
         finally:
             is_over.set()
             pool.shutdown(cancel_futures=True)

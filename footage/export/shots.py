@@ -42,6 +42,12 @@ def frame_count(period: TimeRange, fps: Fraction) -> int:
     return -period.start_us * frames // us - -period.end_us * frames // us
 
 
+def first_frame_us(period: TimeRange, fps: Fraction) -> int:
+    """The time of the first frame from the start of a period on."""
+    frames, us = fps.numerator, fps.denominator * SECOND
+    return -(-period.start_us * frames // us) * us // frames
+
+
 def usual_fps(shots: list[Shot]) -> Fraction:
     """The rate that most of the footage has, or a higher one of the rest that a screen can still show."""
     lengths: Counter[Fraction] = Counter()
@@ -50,14 +56,15 @@ def usual_fps(shots: list[Shot]) -> Fraction:
     return max([lengths.most_common(1)[0][0], *(fps for fps in lengths if fps <= SCREEN_FPS)])
 
 
-def excerpt_of(clip: Clip) -> Excerpt:
-    """The frames of a clip that are shown."""
+def frames_shown(clip: Clip) -> range:
+    """The numbers of a clip's frames that are shown."""
     start = frame_count(TimeRange(clip.period.start_us, clip.shown.start_us), clip.fps)
-    return Excerpt(clip.path, start, start + frame_count(clip.shown, clip.fps))
+    return range(start, start + frame_count(clip.shown, clip.fps))
 
 
 def _stored(clip: Clip) -> Shot:
-    excerpt = excerpt_of(clip)
+    shown = frames_shown(clip)
+    excerpt = Excerpt(clip.path, shown.start, shown.stop)
 
     def decode() -> Iterator[Frame]:
         for t_us, image in zip(frame_times(clip.shown, clip.fps).tolist(), excerpt.images(), strict=True):

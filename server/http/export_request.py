@@ -20,6 +20,7 @@ from evreel.footage.options import RenderOptions
 from evreel.footage.service import Exported, When
 from evreel.footage.times import to_datetime
 from evreel.formats.pngs import TIMESTAMPS
+from evreel.store.archive import Archive
 from evreel.store.episodes import eventful_time
 
 MAX_FOOTAGE_US = 3600 * SECOND
@@ -40,7 +41,11 @@ class ExportRequest:
 
     def identity(self) -> Hashable:
         """Return a value that is equal for requests that give the same file. Raises TooLargeError."""
-        archive, when = self.footage.archive, self.when
+        with self.footage.archive.pinned() as archive:
+            return self._identity(archive)
+
+    def _identity(self, archive: Archive) -> Hashable:
+        when = self.when
         where = self.camera, TimeRange(when, when + MILLISECOND) if isinstance(when, int) else when
         asked = (
             self.suffix,
@@ -58,7 +63,12 @@ class ExportRequest:
         if self.options.active:
             played = intersection(played, eventful_time(archive.folder, *where))
         self._check(played)
-        return *asked, *played, *originals, *((clip.path, clip.shown) for clip in archive.clips(*where))
+        return (
+            *asked,
+            *played,
+            *originals,
+            *((clip.relative_path, clip.shown) for clip in archive.clips(*where)),
+        )
 
     def file_name(self, exported: Exported) -> str:
         """Return the name under which a browser saves it."""
@@ -67,18 +77,16 @@ class ExportRequest:
         speed = f"_slow{float(self.options.slow):g}" * (self.options.slow != 1)
         return f"{camera}_{start:%Y-%m-%d_%H-%M-%S}{speed}{'_episodes' * self.options.active}{self.suffix}"
 
-    def fulfil(self, folder: Path, server: Connection) -> None:
-        """Make the export as a process of its own, and send what it holds or an EvreelError."""
-        logging.disable(logging.WARNING)  # what is missing is for the client to hear
-        resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_BYTES, MAX_BYTES))
+    def fulfil(self, folder: Path) -> Exported | EvreelError:
+        """Make the export, and return what it holds or why it failed."""
         try:
-            server.send(self._write(folder))
+            return self._write(folder)
         except EvreelError as error:
-            server.send(error)
+            return error
         except OSError as error:
-            server.send(TooLargeError(f"The server cannot write this export: {error.strerror}.", ADVICE))
+            return TooLargeError(f"The server cannot write this export: {error.strerror}.", ADVICE)
         except ModuleNotFoundError as error:
-            server.send(EvreelError(f"This engine needs {error.name}, which the server lacks."))
+            return EvreelError(f"This engine needs {error.name}, which the server lacks.")
 
     def file(self, folder: Path) -> Path:
         return folder / f"export{self.suffix}"
@@ -117,3 +125,12 @@ class ExportRequest:
             most, length = (format_duration(round(n / fps * SECOND)) for n in (MAX_ENCODED_FRAMES, frames))
             rate = f"At {float(fps):g} frame{'s' * (fps != 1)} a second"
             raise TooLargeError(f"{rate}, the server renders at most {most}, not {length}.", ADVICE)
+
+
+def serve_exports(server: Connection) -> None:
+    """Make each export that the server sends, as a process of its own."""
+    logging.disable(logging.WARNING)  # what is missing is for the client to hear
+    resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_BYTES, MAX_BYTES))
+    while True:
+        request, folder = server.recv()
+        server.send(request.fulfil(folder))

@@ -6,9 +6,11 @@ import tempfile
 from collections.abc import Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 from pathlib import Path
+from typing import NamedTuple
 
 from evreel.core.errors import EvreelError
 from evreel.core.replace import scratch_in
@@ -16,13 +18,13 @@ from evreel.footage.listing import TooLargeError
 from evreel.footage.service import Exported
 from evreel.server.children import fork_server, start_child
 from evreel.server.http.dependencies import BusyError
-from evreel.server.http.export_request import ADVICE, MAX_BYTES, ExportRequest
+from evreel.server.http.export_request import ADVICE, MAX_BYTES, ExportRequest, serve_exports
 from evreel.store.files.folder import Folder
 
 _AT_ONCE = 2
 _MAX_WAITING = 16
 _TIMEOUT_S = 300
-_KEPT_S = 600
+_KEPT_S, _IDLE_S = 600, 60
 _MAX_KEPT = 64
 _WATCH_S = 0.1
 
@@ -34,8 +36,16 @@ class Product:
     exported: Exported
 
 
+class _Child(NamedTuple):
+    process: BaseProcess
+    connection: Connection
+
+
 class ExportRunner:
-    """Keeps what it makes for a while, since a player fetches one file in many ranges."""
+    """Keeps what it makes for a while, since a player fetches one file in many ranges.
+
+    A process that has only copied video is kept too, since starting one takes as long as a short export.
+    """
 
     def __init__(self, folder: Folder) -> None:
         self._erased, self._erased_at = folder.erased, 0
@@ -44,8 +54,11 @@ class ExportRunner:
         self._stack = ExitStack()
         self._kept: dict[Hashable, Product] = {}
         self._last_for_url: dict[str, Hashable] = {}
+        self._idle: dict[_Child, asyncio.TimerHandle] = {}
 
     def close(self) -> None:
+        for child in list(self._idle):
+            self._end(child)
         self._stack.close()
 
     def last_made_for(self, url: str) -> Product | None:
@@ -92,11 +105,55 @@ class ExportRunner:
             del self._scratch
         folder = Path(tempfile.mkdtemp(dir=self._scratch))
         try:
-            exported = await _in_process(request, folder)
+            exported = await self._in_process(request, folder)
             return Product(request.file(folder), request.file(folder).stat().st_size, exported)
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
+
+    async def _in_process(self, request: ExportRequest, folder: Path) -> Exported:
+        child, is_kept = await self._take_child(), False
+        try:
+            child.connection.send((request, folder))
+            outcome = await _received(child.connection)
+            is_kept = (
+                isinstance(outcome, Exported) and request.suffix == ".mp4" and not request.options.renders
+            )
+        except (EOFError, ConnectionError):
+            raise BusyError(
+                "The process that was making this export died.", "See the server's log."
+            ) from None
+        finally:
+            if is_kept:
+                self._idle[child] = asyncio.get_running_loop().call_later(_IDLE_S, self._end, child)
+            else:
+                self._end(child)
+        if isinstance(outcome, EvreelError):
+            raise outcome
+        assert isinstance(outcome, Exported)
+        return outcome
+
+    async def _take_child(self) -> _Child:
+        while self._idle:
+            child, ending = self._idle.popitem()
+            ending.cancel()
+            if child.process.is_alive():
+                return child
+            self._end(child)
+        forks = fork_server("evreel.cli", "evreel.server.http.export_host")
+        # The first start waits for the imports.
+        starting = asyncio.create_task(asyncio.to_thread(start_child, forks, serve_exports))
+        try:
+            return _Child(*await asyncio.shield(starting))
+        except asyncio.CancelledError:
+            self._end(_Child(*await starting))
+            raise
+
+    def _end(self, child: _Child) -> None:
+        self._idle.pop(child, None)
+        child.process.kill()
+        child.process.join()
+        child.connection.close()
 
     def _heed_erasures(self) -> int:
         """Discard all that is kept if footage has been erased since. Returns when that last happened."""
@@ -123,26 +180,6 @@ class ExportRunner:
         """A download in progress has the file open, and is not disturbed."""
         if self._kept.get(identity) is product:
             shutil.rmtree(self._kept.pop(identity).path.parent, ignore_errors=True)
-
-
-async def _in_process(request: ExportRequest, folder: Path) -> Exported:
-    forks = fork_server("evreel.cli", "evreel.server.http.export_host")
-    # The first start waits for the imports.
-    starting = asyncio.create_task(asyncio.to_thread(start_child, forks, partial(request.fulfil, folder)))
-    try:
-        _, connection = await asyncio.shield(starting)
-        outcome = await _received(connection)
-    except (EOFError, ConnectionError):
-        raise BusyError("The process that was making this export died.", "See the server's log.") from None
-    finally:
-        process, connection = await starting
-        process.kill()
-        process.join()
-        connection.close()
-    if isinstance(outcome, EvreelError):
-        raise outcome
-    assert isinstance(outcome, Exported)
-    return outcome
 
 
 async def _received(connection: Connection) -> object:

@@ -34,6 +34,10 @@ from evreel.server.http.latest import latest_events, latest_keyframe, latest_ove
 router = APIRouter(prefix="/api", tags=["fetch"], default_response_class=Response)
 
 
+class _LargeFile(FileResponse):
+    chunk_size = 2**20  # each takes a trip to a thread
+
+
 def _options(
     footage: TheFootage,
     zone: TheZone,
@@ -86,7 +90,7 @@ async def exported_file(request: Request, asked: ExportRequest) -> Response:
     if not (continues and (product := runner.last_made_for(url))):
         identity = await run_in_threadpool(asked.identity)
         product = await _unless_abandoned(request, runner.get(asked, identity, url))
-    return FileResponse(
+    return _LargeFile(
         product.path,
         headers={EXPORTED_HEADER: json.dumps(asdict(product.exported))},
         filename=asked.file_name(product.exported),

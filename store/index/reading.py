@@ -2,31 +2,67 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, contextmanager
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from evreel.core.errors import EvreelError
 from evreel.store.files.folder import Folder
 from evreel.store.model import IS_FAILED, Failure, QueueStatus
 
+_spare: dict[Path, list[sqlite3.Connection]] = {}
+"""The idle connections to each folder that is kept open."""
+
+
+@contextmanager
+def kept_open(folder: Folder) -> Iterator[None]:
+    """Have readers reuse connections, since opening one outlasts most questions. For the lock's holder."""
+    _spare[folder.root] = []
+    try:
+        yield
+    finally:
+        for db in _spare.pop(folder.root):
+            db.close()
+
 
 class IndexReader:
     def __init__(self, path: Path) -> None:
         self.folder = Folder(path)
+        self._db: sqlite3.Connection | None = None
+
+    @contextmanager
+    def pinned(self) -> Iterator[Self]:
+        """Give a reader for this thread whose answers all come from one snapshot, which is also quicker."""
+        with self.snapshot() as db:
+            (reader := copy(self))._db = db
+            yield reader
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection]:
         """Give the index as it stands at one moment. Keep it briefly: a server's journal grows meanwhile."""
-        index = self.folder.index.resolve()
+        if self._db:
+            yield self._db
+            return
+        index, spare = self.folder.index.resolve(), _spare.get(self.folder.root)
         version = _version(index)
         # Without a journal there is no writer, and SQLite must be told so or it would try to create one.
         is_idle = not Path(f"{index}-wal").exists()
-        address = f"{index.as_uri()}?mode=ro&immutable={is_idle:d}"
         try:
-            with closing(sqlite3.connect(address, uri=True)) as db:
-                db.row_factory = sqlite3.Row
+            with ExitStack() as stack:
+                try:
+                    db = (spare or []).pop()
+                except IndexError:
+                    address = f"{index.as_uri()}?mode=ro&immutable={is_idle:d}"
+                    db = sqlite3.connect(address, uri=True, check_same_thread=False)
+                    db.row_factory = sqlite3.Row
+                stack.callback(db.close)
                 db.execute("BEGIN")
                 yield db
+                if spare is not None:
+                    db.rollback()
+                    spare.append(db)
+                    stack.pop_all()
         except sqlite3.Error as error:
             if not is_idle or _version(index) == version:
                 raise index_error(index, error) from error

@@ -93,8 +93,8 @@ def held(*runs):
         yield from [image] * count
 
 
-@pytest.mark.parametrize("quickly", [False, True])
-def test_repeats_decode_as_the_same_picture_at_every_frame_time(tmp_path, quickly):
+@pytest.mark.parametrize("effort", ["usual", "hasty", "quickest"])
+def test_repeats_decode_as_the_same_picture_at_every_frame_time(tmp_path, effort):
     runs = [
         (5, 17),
         (900, 1),
@@ -105,7 +105,7 @@ def test_repeats_decode_as_the_same_picture_at_every_frame_time(tmp_path, quickl
         (8, 1100),
         (9, 23),
     ]
-    write_video(path := tmp_path / "a.mp4", held(*runs), 30, quickly=quickly)
+    write_video(path := tmp_path / "a.mp4", held(*runs), 30, effort=effort)
     times, images = zip(*read_video(path), strict=True)
     assert list(map(number_of, images)) == [number for number, count in runs for _ in range(count)]
     assert list(times) == [round(n * 1e6 / 30) for n in range(1279)]
