@@ -15,6 +15,8 @@ _REACH = 6
 """Pixels this far apart share their noise and their lighting, but seldom an edge."""
 
 _SIGMAS = 5
+_SPARSE = 16
+"""With fewer events than one in so many pixels, it is quicker to go by the events than by the picture."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +36,8 @@ def measure(events: Events, sensor: Sensor, period: TimeRange) -> Motion:
     """
     if len(events) < _SIGMAS**2 // 2 or min(sensor.shape) < GRID + _REACH:
         return Motion()
+    if len(events) < sensor.pixels // _SPARSE and _most_pairs(events, sensor, period) <= _SIGMAS**2:
+        return Motion()
     fired = _slices_fired(events, sensor, period)
     near = _pairs(fired, fired, 0, 1) + _pairs(fired, fired, 1, 0)
     if near.max() <= _SIGMAS**2:
@@ -46,6 +50,19 @@ def measure(events: Events, sensor: Sensor, period: TimeRange) -> Motion:
     pixel_slices = int((near - chance)[moving].sum()) // 2
     cells = sum(1 << cell for cell in moving.tolist())
     return Motion(pixel_slices * period.duration_us // _SLICES // MILLISECOND, cells)
+
+
+def _most_pairs(events: Events, sensor: Sensor, period: TimeRange) -> int:
+    """Return at least the number of adjacent pixels that fired together in any one cell."""
+    edges = period.start_us + period.duration_us * np.arange(1, _SLICES) // _SLICES
+    bits = (1 << edges.searchsorted(events.t, "right")).astype(np.uint16)
+    fired, addresses = np.zeros(sensor.pixels + sensor.width, np.uint16), events.addresses(sensor)
+    np.bitwise_or.at(fired, addresses, bits)
+    paired = np.concatenate([addresses[fired[addresses + step] & bits != 0] for step in (1, sensor.width)])
+    rows, columns = np.divmod(paired, sensor.width)
+    # A cell's edges are rounded, so each is counted with its neighbours.
+    counts = np.bincount(rows * GRID // sensor.height * GRID + columns * GRID // sensor.width, minlength=1)
+    return int(np.sort(counts)[-4:].sum())
 
 
 def _slices_fired(events: Events, sensor: Sensor, period: TimeRange) -> NDArray[np.uint16]:

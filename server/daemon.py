@@ -1,5 +1,6 @@
 """The server's one loop: store what has arrived, plan clips, attend to the workers, and keep house."""
 
+import gc
 import logging
 import sqlite3
 import time
@@ -32,7 +33,7 @@ from evreel.server.waker import Waker
 from evreel.store.files.lock import set_read_group
 from evreel.store.files.renamed import present_names
 from evreel.store.files.space import require_room
-from evreel.store.index.reading import index_error
+from evreel.store.index.reading import index_error, kept_open
 from evreel.store.jobs.plan import Planner
 from evreel.store.jobs.queue import Queue
 from evreel.store.status import Pace, ServerReport, write_report
@@ -40,8 +41,11 @@ from evreel.store.writer import Store, open_store
 
 logger = logging.getLogger(__name__)
 
-_IDLE_MS, _BUSY_MS = 500, 50
-"""How long the loop waits if nothing wakes it, and how long while a task has more to do."""
+_IDLE_MS, _BUSY_MS = 1250, 50
+"""How long the loop waits if nothing wakes it, and how long while a task has more to do.
+
+The first outlasts a chunk, so that a live camera's chunks are all that wakes the loop.
+"""
 
 _HEARTBEAT_S = 10
 _LOG_TROUBLE_EVERY_S = 600
@@ -75,6 +79,7 @@ def serve(settings: ServerSettings, stop: Event, on_ready: Callable[[Addresses],
         try:
             server = _Server(settings, store, stack)
             server.waker.wake_at(stop)
+            gc.freeze()  # or each full collection would search all the libraries
             notifier.ready()
             on_ready(server.addresses)
             while not stop.is_set():
@@ -100,6 +105,7 @@ class _Server:
         self._queue = queue = Queue(store.db, store.folder)
         queue.adopt(settings.rendering_of)
         footage = LocalFootage(settings.data)
+        stack.enter_context(kept_open(store.folder))
         alerts = stack.enter_context(closing(Dispatcher(settings.alerts, footage.archive, settings.token)))
         self._tracker = Tracker(store, alerts.announce)
         examiners = stack.enter_context(closing(ExaminerPool(store, self._tracker)))
@@ -138,13 +144,13 @@ class _Server:
             _PeriodicTask("store clips", self._scheduler.step),
             _PeriodicTask("calibrate a second camera", self._rigs.step, 0.5),
             _PeriodicTask("delete old footage", upkeep.delete_old_footage),
-            _PeriodicTask("erase footage", upkeep.erase, 0.2),
+            _PeriodicTask("erase footage", upkeep.erase, 10),
             _PeriodicTask("forecast the disk", upkeep.warn, 20),
-            _PeriodicTask("store chunks", lambda: require_room(store.folder, 0), 1),
-            _PeriodicTask("render", self._require_engines, 1),
-            _PeriodicTask("keep the time", store.clock.keep, 1),
-            _PeriodicTask("note the engines", lambda: note_engines(store.folder, self._settings.engines), 1),
-            _PeriodicTask("report", self._report, 1),
+            _PeriodicTask("store chunks", lambda: require_room(store.folder, 0), 2),
+            _PeriodicTask("render", self._require_engines, 2),
+            _PeriodicTask("keep the time", store.clock.keep, 2),
+            _PeriodicTask("note the engines", lambda: note_engines(store.folder, self._settings.engines), 10),
+            _PeriodicTask("report", self._report, 2),
         ]
         for task in self._periodic_tasks[-3:]:  # before anyone asks
             self._attempt(task)
@@ -180,6 +186,8 @@ class _Server:
         task.due_s = time.monotonic() + task.every_s
 
     def _apply(self, change: Change) -> int:
+        for task in self._periodic_tasks:
+            task.due_s = 0
         if isinstance(change, Hurry):
             self._queue.fair_queue.hurry(change.camera, change.period)
             self._upkeep.restore_video(change.camera, change.period)

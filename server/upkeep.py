@@ -18,8 +18,6 @@ from evreel.store.writer import Store
 
 logger = logging.getLogger(__name__)
 
-_RETENTION_EVERY_S = 2
-_RETENTION_EVERY_S_IF_SHORT = 0.2
 _WARN_EVERY_S = 6 * 3600
 
 
@@ -51,8 +49,7 @@ class Upkeep:
         self._settings, self._retention.limits, self._erasing = settings, settings.limits, None
 
     def delete_old_footage(self) -> bool:
-        every_s = _RETENTION_EVERY_S_IF_SHORT if self._retention.is_short_of_room else _RETENTION_EVERY_S
-        if time.monotonic() - self._retained_s < every_s:
+        if time.monotonic() - self._retained_s < self._retention.rest_s():
             return False
         self._retained_s = time.monotonic()
         if has_deleted := self._retention.step(self._store.clock.now_us()):

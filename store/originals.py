@@ -167,6 +167,16 @@ class PackedRecording:
         decoder = _decoder(self, self.bases, self._left_out_us)
         return batches(self.chunks, self.offset_us, self.period, decoder, self.stand_in)
 
+    def from_keyframe(self, t_us: int) -> Self | None:
+        """Return the rest from an instant, if a keyframe lies there that needs nothing before it."""
+        chunks = tuple(chunk for chunk in self.chunks if chunk.period.end_us + self.offset_us > t_us)
+        times = [keyframe.t_us + self.offset_us for chunk in chunks[:1] for keyframe in chunk.keyframes]
+        if self.frame_camera or t_us not in times or not chunks[0].needs_no_base:
+            return None
+        return replace(
+            self, chunks=chunks, period=TimeRange(t_us, self.period.end_us), bases=(), stand_in=None
+        )
+
     def keyframe_times(self) -> list[int]:
         """Return the times of the real frames, without any whose base was lost or that has proved bad."""
         if self.frame_camera and self.frame_camera.is_backdrop:

@@ -6,6 +6,7 @@ import ipaddress
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, field
+from email.utils import formatdate
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -98,7 +99,7 @@ class Guard:
             if message["type"] == "http.response.start":
                 has_begun = True
                 headers = MutableHeaders(scope=message)
-                headers.update(_SAFETY_HEADERS)
+                headers.update(_SAFETY_HEADERS | {"Date": formatdate(usegmt=True)})
                 headers.setdefault("Cache-Control", "private, no-cache")
             await send(message)
 

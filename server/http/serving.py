@@ -1,5 +1,6 @@
 """Runs the HTTP server beside the server's own loop."""
 
+import asyncio
 import logging
 import socket
 import threading
@@ -27,6 +28,15 @@ _HOW_TO_SET_A_TOKEN = (
 )
 
 
+class _SleepingServer(uvicorn.Server):
+    """Sleeps until `stop` is set, where uvicorn would wake ten times a second to look."""
+
+    stop: threading.Event
+
+    async def main_loop(self) -> None:
+        await asyncio.to_thread(self.stop.wait)
+
+
 @contextmanager
 def serving_http(
     address: str, footage: LocalFootage, health: Health, token: str | None, alerts: Dispatcher, live: Live
@@ -42,8 +52,9 @@ def serving_http(
         limit_concurrency=_MAX_CONNECTIONS,
         timeout_graceful_shutdown=2,
     )
-    server = uvicorn.Server(config)
-    logging.getLogger("uvicorn.error").addFilter(lambda _: not server.should_exit)  # stopping is no error
+    server = _SleepingServer(config)
+    server.stop = threading.Event()
+    logging.getLogger("uvicorn.error").addFilter(lambda _: not server.stop.is_set())  # stopping is no error
     with _listen(address, has_token=bool(token)) as listener:
         host, port = listener.getsockname()[:2]
         thread = threading.Thread(target=server.run, args=([listener],), name="http", daemon=True)
@@ -51,7 +62,7 @@ def serving_http(
         try:
             yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         finally:
-            server.should_exit = True
+            server.stop.set()
             thread.join()
 
 

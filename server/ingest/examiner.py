@@ -66,7 +66,12 @@ class Examiner:
             del self._detectors[next(iter(self._detectors))]
         return finding
 
-    def _look(self, detector: Detector, camera: str, place: Waiting | ChunkHeader) -> Examined:
+    def glance(self, chunk: Waiting) -> Examined | None:
+        """Return the finding for a chunk that is of no concern to a detector, and for any other None."""
+        finding = self._look(None, chunk.run.camera, chunk)
+        return finding if finding.movements == () and not finding.is_last else None
+
+    def _look(self, detector: Detector | None, camera: str, place: Waiting | ChunkHeader) -> Examined:
         finding = Examined()
         try:
             chunk = parse_chunk(log.read(self._folder.root / place.log_path, place.position).message)
@@ -77,6 +82,8 @@ class Examiner:
             # The cheaper measure spares the detector quiet time, but needs a whole second to be sure of it.
             if not finding.motion.cells and chunk.period.duration_us >= SECOND:
                 return replace(finding, movements=())
+            if not detector:
+                return finding
             movements = detector.add(Batch(chunk.period, events), watch_of(self._folder, camera))
             return replace(finding, movements=tuple(movements))
         except MalformedError as error:

@@ -15,7 +15,7 @@ from evreel.core.time import SECOND, TimeRange
 from evreel.core.tuning import usable_cores
 from evreel.server.children import fate_of, start_child
 from evreel.server.episodes.tracker import Tracker
-from evreel.server.ingest.examiner import Examined, Task, serve_tasks
+from evreel.server.ingest.examiner import Examined, Examiner, Task, serve_tasks
 from evreel.server.ingest.findings import enter_findings
 from evreel.store.index import unexamined
 from evreel.store.index.chunks import headers
@@ -29,6 +29,8 @@ _BATCH_EVENTS = 2**20
 """An examiner is given about this much at a time, which bounds how long a live camera waits for it."""
 _MOST_CHUNKS = 32
 _BEHIND_CHUNKS = 4
+_GLANCE_EVENTS = 2**15
+"""A lone chunk of less work is first looked at in the server's loop, since waking a process costs more."""
 
 _LEAD_US = 2 * SECOND
 """What a detector must have seen, to find the same as one that has followed the whole run."""
@@ -156,11 +158,22 @@ class ExaminerPool:
         return batch
 
     def _give(self, examiner: _Process, chunks: list[Waiting]) -> None:
-        examiner.tasks, examiner.given_s = [self._task(chunk) for chunk in chunks], time.monotonic()
+        tasks = [self._task(chunk) for chunk in chunks]
+        if len(tasks) == 1 and (finding := self._glance(tasks[0])):
+            had_work, self._may_have_work = self._may_have_work, True  # in case it cannot be entered
+            enter_findings(self._store, self._tracker, [(chunks[0], finding)])
+            self._may_have_work = had_work
+            return
+        examiner.tasks, examiner.given_s = tasks, time.monotonic()
         self._may_have_work |= not chunks  # They had been deleted, and others may lie behind them.
         with suppress(OSError):  # It has died, which reading from it will show.
             if chunks:
                 examiner.connection.send(examiner.tasks)
+
+    def _glance(self, task: Task) -> Examined | None:
+        chunk = task.chunk
+        is_slight = task.lead is None and not self._deaths and _cost(chunk.events, chunk.run) < _GLANCE_EVENTS
+        return Examiner(self._store.folder).glance(chunk) if is_slight else None
 
     def _task(self, chunk: Waiting) -> Task:
         camera, run, start_us = self._cameras[chunk.run.camera_id], chunk.run, chunk.period.start_us

@@ -12,6 +12,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass
+from math import ceil
 from pathlib import Path
 
 import zmq
@@ -22,7 +23,8 @@ from evreel.transport.envelope import MAX_MESSAGE_BYTES
 
 logger = logging.getLogger(__name__)
 
-_LOOK_EVERY_MS = 20
+_LOOK_EVERY_S, _IDLE_LOOK_EVERY_S = 0.02, 2
+"""The guard looks when bytes come, and also now and then, since ZeroMQ may take them before it has woken."""
 
 _RELEASE_FOR_S = 2
 """How long ZeroMQ may take to free a message. Memory that malloc kept would let the next one grow further."""
@@ -65,7 +67,8 @@ class FloodGuard:
     def __init__(self, listening: "zmq.Socket[bytes]") -> None:
         self._listening = listening
         self._connections: dict[int, _Connection] = {}
-        self._release_s = 0.0
+        self._release_s = self._looked_s = 0.0
+        self._is_wary = False
         events = zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED | zmq.EVENT_MONITOR_STOPPED
         self._monitor = listening.get_monitor_socket(events)
         self._thread = threading.Thread(target=self._watch, name="flood guard", daemon=True)
@@ -86,6 +89,7 @@ class FloodGuard:
             while self._follow_connections():
                 if time.monotonic() < self._release_s:
                     release_freed_memory()
+                self._is_wary = False
                 for connection in self._connections.values():
                     with suppress(OSError):
                         self._judge(connection)
@@ -93,9 +97,9 @@ class FloodGuard:
             connection.socket.close()
 
     def _follow_connections(self) -> bool:
-        """Wait a moment for connections to come and go. Returns False once the guard is closed."""
-        is_busy = self._connections or time.monotonic() < self._release_s
-        if not self._monitor.poll(_LOOK_EVERY_MS if is_busy else None):
+        """Wait for connections to come, go or send. Returns False once the guard is closed."""
+        if not self._wait():
+            self._looked_s = time.monotonic()
             return True
         event = recv_monitor_message(self._monitor)
         if gone := self._connections.pop(descriptor := event["value"], None):
@@ -107,9 +111,19 @@ class FloodGuard:
                 self._connections[descriptor] = _Connection(copy)
         return event["event"] != zmq.EVENT_MONITOR_STOPPED
 
+    def _wait(self) -> bool:
+        """Wait until a look is due, and say whether the monitor has news."""
+        if not self._is_wary and time.monotonic() >= self._release_s:
+            descriptors = [each.socket.fileno() for each in self._connections.values()]
+            zmq.select([self._monitor, *descriptors], [], [], _IDLE_LOOK_EVERY_S if descriptors else None)
+        return bool(
+            self._monitor.poll(max(0, ceil(1000 * (self._looked_s + _LOOK_EVERY_S - time.monotonic()))))
+        )
+
     def _judge(self, connection: _Connection) -> None:
         if (waiting_bytes := connection.received_bytes() - connection.taken_at_bytes) < _SUSPECT_BYTES:
             return
+        self._is_wary = True
         memory_bytes = int(_STATM.read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
         connection.memory_bytes = before_bytes = connection.memory_bytes or memory_bytes
         # Each of the others may rightly have filled its window meanwhile.

@@ -57,7 +57,7 @@ class Listener:
             self._open(self.endpoint)
         if timeout_ms:
             zmq.select([self._socket, *pipes], [], [], timeout_ms / 1000)
-        return bool(self._socket.poll(0))
+        return bool(int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN.value)
 
     def receive(self) -> tuple[Caller, bytes] | None:
         """The message that `poll` found, or None if its key is revoked. Raises MalformedError."""

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -12,7 +12,7 @@ from evreel.core.errors import EvreelError, as_flag
 from evreel.core.progress import counted
 from evreel.core.time import TimeRange, frame_times
 from evreel.formats.video import encode_video
-from evreel.reconstruct.engine import Engine, EngineOptions, SelfCheck, Stream
+from evreel.reconstruct.engine import Engine, EngineOptions, Frame, Request, SelfCheck, Stream
 from evreel.reconstruct.registry import load_engine
 from evreel.reconstruct.rendering import render
 from evreel.reconstruct.rig.rendering import credit
@@ -107,22 +107,40 @@ def _explain(error: Exception, prefix: str = "") -> str:
     )
 
 
+class _MotionError(Exception):
+    """Something has to be drawn."""
+
+
+class _Idle(Engine):
+    """Stands in for the engine, for as long as nothing moves."""
+
+    def render(self, stream: Stream, requests: Iterable[Request]) -> Iterator[Frame]:
+        raise _MotionError
+
+
 def _render(engine: Engine, order: Order, on_frame: Callable[[], None]) -> Rendered:
     originals = order.originals
     stream = Stream(
         originals.sensor, originals.has_frames, profile=order.profile, is_hurried=order.is_hurried
     )
     wanted = frame_times(order.period, order.fps).tolist()
-    video = b""
-    if wanted:
+
+    def encode(engine: Engine, originals: PackedRecording) -> bytes:
         frames = render(engine, originals, Fraction(order.fps), within=order.period, stream=stream)
         # Strict, because readers take each frame's time from its place in the file.
         images = (
             frame.image for frame, _ in zip(counted(frames, None, lambda *_: on_frame()), wanted, strict=True)
         )
-        video = encode_video(
+        return encode_video(
             images, order.fps, {"comment": f"Reconstructed by evreel's {order.engine} engine"}
         )
+
+    video = b""
+    if wanted and not engine.draws_still_scenes and (alone := originals.from_keyframe(order.period.start_us)):
+        with suppress(_MotionError):  # A still clip needs no warm-up, which would be a fifth of its cost.
+            video = encode(_Idle(), alone)
+    if wanted and not video:
+        video = encode(engine, originals)
     return Rendered(
         video=video,
         frames=len(wanted),

@@ -22,6 +22,7 @@ logger = logging.getLogger(__name__)
 _LOAD_ATTEMPTS = 3
 _RENEW_EVERY_S = 0.1
 _IDLE_CHECK_S = 1
+"""How often an idle worker asks whether a backend in another process is still there."""
 
 
 class Backend(Protocol):
@@ -138,11 +139,8 @@ def _work(make: Callable[[EngineOptions], Backend], options: EngineOptions, conn
         connection.send(error)
         return
     connection.send(_Ready(backend.place))
-    while True:
-        has_order = connection.poll(_IDLE_CHECK_S)
-        if not backend.is_alive():
-            return
-        if has_order:
+    while backend.is_alive():
+        if isinstance(backend, Renderer) or (connection.poll(_IDLE_CHECK_S) and backend.is_alive()):
             connection.send(_fulfil(backend, connection.recv(), connection))
 
 

@@ -136,9 +136,8 @@ class WorkerGroup:
             slot.load_error, self.has_loaded = None, True
 
     def _render(self, worker: Worker, job: Job, is_hurried: bool) -> Rendered:
-        originals = PackedRecording.of(
-            StoredRecording(self._archive, job.run, job.period).within(job.context)
-        )
+        with self._archive.pinned() as archive:
+            originals = PackedRecording.of(StoredRecording(archive, job.run, job.period).within(job.context))
         profile = self._archive.profile(job.run.camera, job.run.sensor)
         return worker.render(Order(originals, job.period, job.engine, job.fps, profile, is_hurried))
 

@@ -137,7 +137,7 @@ class Planner:
         db, clips = self._db, (clip for row in unplanned for clip in self._ready(row, now_us))
         if not (ready := list(islice(clips, _JOBS_AT_ONCE))):
             return
-        with transaction(db):
+        with transaction(db, durable=False):  # What a power cut undoes is planned again.
             for run, period in ready:
                 if row := _rerender_of(db, run, period):
                     engine = EngineOptions.from_stored(row["engine"], row["options"])
@@ -156,6 +156,8 @@ class Planner:
             or is_quiet
             or stretch_at(db, run.id, period.start_us).end_us > period.end_us
         )
+        if not closed and period.end_us < self._due_us(run, period.start_us):
+            return []
         if (new_us := unexamined.first_new_us(db, run, period)) is not None:
             period, closed = TimeRange(period.start_us, new_us), False
         clips = cut_clips(

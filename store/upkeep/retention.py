@@ -31,15 +31,18 @@ class Retention:
         self._room = Room(store, limits.keep_free_bytes)
         self._log = DeletionLog()
         self._alarms: list[str] = []
+        self._last_room = 0
 
     @property
     def alarms(self) -> list[str]:
         """Why limits are not being kept."""
         return [*filter(None, [self._room.alarm]), *self._alarms]
 
-    @property
-    def is_short_of_room(self) -> bool:
-        return self._room.free_bytes() < max(self._room.wanted_bytes, self._store.refused_bytes)
+    def rest_s(self) -> float:
+        """Return how long after one step the next is due."""
+        if (room := self._room.free_bytes()) < max(self._room.wanted_bytes, self._store.refused_bytes):
+            return 0.2
+        return 20 if self.limits == Limits() and room > 0.99 * self._last_room else 2
 
     def spare_video(self, camera: str, period: TimeRange) -> None:
         self._candidates.spare_video(camera, period)
@@ -49,7 +52,7 @@ class Retention:
         cameras, self._alarms = self._candidates.survey(), []
         self._store.max_log_bytes = self._log_bytes(cameras)
         doomed = [each for kind in KINDS for each in self._beyond_limits(cameras, kind, now_us)]
-        room = self._room.free_bytes()
+        room = self._last_room = self._room.free_bytes()
         if doomed := doomed or self._in_the_way(cameras, room, now_us):
             runs = deletion.delete_files(self._store.db, self._store.folder, [row for row, _ in doomed])
             for row, reason in doomed:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import PIL.Image
+import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -128,6 +129,19 @@ def test_a_crowd_of_exports_is_bounded_and_ingest_goes_on(server):
         late = replace(first, period=seconds(99, 100), events=b"", event_count=0)
         assert server.send(late) == [Ack()]
     assert set(statuses) == {200, 503}
+
+
+def test_the_process_of_one_export_makes_the_next_unless_it_has_died(server):
+    def exporters(end):
+        assert ask(server, "/api/clip.mp4", camera="door", **during(2, end)).status == 200
+        return {it for child in psutil.Process(server.process.pid).children() for it in child.children()}
+
+    first = exporters(2.51)
+    assert first and exporters(2.62) <= first
+    for process in first:
+        process.kill()
+    psutil.wait_procs(first)
+    assert not exporters(2.73) & first
 
 
 def test_metrics_give_the_status(server):

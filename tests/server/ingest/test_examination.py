@@ -197,6 +197,19 @@ def test_backlogs_are_shared_among_processes_which_come_and_go_as_needed(store, 
     assert not examiners()
 
 
+def test_a_live_cameras_quiet_chunks_wake_no_examiner_and_its_episodes_are_the_same(store):
+    woke = []
+    with closing(ExaminerPool(store, tracker_of(store))) as pool:
+        for chunk in VISITS:
+            add_unexamined(store, [chunk])
+            pool.wake()
+            pool.step()
+            woke.append(bool(pool.pipes))
+            drain(pool, store)
+    assert episodes_of(store) == EPISODES and woke[7:12] == [False] * 4 + [True]
+    assert counted_events(store) == sum(chunk.event_count for chunk in VISITS)
+
+
 def test_a_chunk_that_kills_its_examiners_is_passed_on_and_reported(store, monkeypatch):
     class Fatal:
         def __reduce__(self):

@@ -9,6 +9,7 @@ from fractions import Fraction
 import psutil
 import pytest
 
+from evreel.formats.video import video_info
 from evreel.reconstruct.engine import EngineOptions
 from evreel.server.render.job import Order, Renderer, RenderError
 from evreel.server.render.worker import Worker
@@ -56,3 +57,15 @@ def test_a_clip_does_not_depend_on_its_workers_past_or_its_threads():
     other = replace(ORDER, originals=replace(ORIGINALS, chunks=busier), profile={})
     orders = [replace(other, period=between(0, 1), profile={}), other]
     assert after(orders, threads=2) == after([replace(other, profile={})], threads=1)
+
+
+def test_a_still_clip_reads_none_of_its_warm_up_but_one_with_motion_does():
+    def order_of(events):
+        first, *rest = make_run(4, keyframes=range(4), events=events)
+        originals = PackedRecording((replace(first, events=b"junk"), *rest), 0, between(0, 4), SENSOR, True)
+        return replace(ORDER, originals=originals, period=between(1, 3))
+
+    renderer = Renderer(EngineOptions("bridge"))
+    assert video_info(renderer.render(order_of(2), lambda: None).video).frames == 60
+    with pytest.raises(RenderError, match="events"):
+        renderer.render(order_of(5000), lambda: None)
