@@ -1,25 +1,40 @@
-"""What `import evreel` offers: Python's types, turned into the service's. docs/python.md has examples."""
+"""What `import evreel` offers. docs/python.md has examples."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from datetime import datetime, timedelta, tzinfo
-from fractions import Fraction
-from numbers import Integral, Real
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, Unpack
+from typing import TYPE_CHECKING, Unpack
 
-from evreel.core.engine_options import EngineOptions
+from evreel.arguments import (
+    Duration,
+    EngineChoice,
+    FileName,
+    Rate,
+    ReadArguments,
+    Start,
+    Time,
+    Zone,
+    any_time,
+    duration_text,
+    loaded_engine,
+    render_options,
+    size_text,
+    source_of,
+    time_lines,
+    time_of,
+    unix_us,
+    zone_of,
+)
 from evreel.core.errors import EvreelError as EvreelError
 from evreel.core.time import TimeRange
-from evreel.core.units import parse_duration
 from evreel.footage import times
 from evreel.footage.episodes import ListedEpisode
 from evreel.footage.local import LocalFootage
 from evreel.footage.motion import MotionRegion
-from evreel.footage.options import RenderOptions
 from evreel.footage.output import spare_inputs
 from evreel.footage.service import Exported, FootageService
 from evreel.store.model import Gap, RunSummary, Span
@@ -27,24 +42,11 @@ from evreel.store.model import Gap, RunSummary, Span
 if TYPE_CHECKING:  # a listing loads no numpy
     from numpy.typing import ArrayLike
 
-    from evreel.capture.sources.source import Source
     from evreel.core.events import Events
     from evreel.core.recording import Keyframe
     from evreel.footage.thrift import PullStatus
     from evreel.formats.arrays.memory import ArrayRecording
     from evreel.reconstruct.engine import Engine, Frame
-
-Time = str | int | float | datetime
-"""Text as on the command line, a time that evreel gave, any other Unix time, or a datetime."""
-
-Start = Time | TimeRange | Span | Gap | None
-"""A TimeRange, a span or a gap gives both ends."""
-
-Duration = str | timedelta
-Rate = int | float | str | Fraction
-EngineChoice = str | EngineOptions
-Zone = str | tzinfo | None
-FileName = str | os.PathLike[str]
 
 
 def open(path: FileName, tz: Zone = None, *, token: str | None = None) -> Footage:
@@ -55,8 +57,8 @@ def open(path: FileName, tz: Zone = None, *, token: str | None = None) -> Footag
     if isinstance(path, str) and path.lower().startswith(("http://", "https://")):
         from evreel.footage.remote import RemoteFootage
 
-        return Footage(RemoteFootage(path, token or os.environ.get("EVREEL_TOKEN")), _zone(tz))
-    return Footage(LocalFootage(Path(path).expanduser()), _zone(tz))
+        return Footage(RemoteFootage(path, token or os.environ.get("EVREEL_TOKEN")), zone_of(tz))
+    return Footage(LocalFootage(Path(path).expanduser()), zone_of(tz))
 
 
 class Footage:
@@ -148,7 +150,7 @@ class Footage:
         exposure: Duration | None = None,
     ) -> Iterator[Frame]:
         """Yield the frames in the range. `fps`, `engine` or `exposure` has them made from the originals."""
-        options = _options(fps, engine, exposure, self._zone)
+        options = render_options(fps, engine, exposure, self._zone)
         frames = self._service.frames(camera, self._range(camera, start, end, last), options)
         return (frame.writable() for frame in frames)
 
@@ -161,8 +163,8 @@ class Footage:
         exposure: Duration | None = None,
     ) -> Frame:
         """Make the picture at exactly this instant, from the originals."""
-        t_us = self._service.instant(camera, _time(at), self._zone)
-        return self._service.still(camera, t_us, _options(None, engine, exposure, self._zone))
+        t_us = self._service.instant(camera, time_of(at), self._zone)
+        return self._service.still(camera, t_us, render_options(None, engine, exposure, self._zone))
 
     def events(
         self,
@@ -218,29 +220,20 @@ class Footage:
         active: bool = False,
     ) -> Exported:
         """Write an .mp4, a folder of PNGs, an .aedat4 or, with `at`, a still, as `evreel export` does."""
-        when = self._service.when(camera, self._range(camera, start, end, last), _any_time(at), self._zone)
-        options = _options(fps, engine, exposure, self._zone, slow, clock, doubt)
+        when = self._service.when(camera, self._range(camera, start, end, last), any_time(at), self._zone)
+        options = render_options(fps, engine, exposure, self._zone, slow, clock, doubt)
         return self._service.export(camera, when, os.fspath(out), replace(options, active=active))
 
     def _range(self, camera: str | None, start: Start, end: Time | None, last: Duration | None) -> TimeRange:
         if isinstance(start, Span | Gap):
             start = start.period
         if not isinstance(start, TimeRange):
-            return self._service.period(camera, _any_time(start), _any_time(end), _duration(last), self._zone)
+            return self._service.period(
+                camera, any_time(start), any_time(end), duration_text(last), self._zone
+            )
         if end is not None or last is not None:
             raise EvreelError("A TimeRange has both its ends.", "Leave out {to} and {last}.")
         return start
-
-
-class ReadArguments(TypedDict, total=False):
-    """What a recording's file does not say. Each is as the command line's option of that name."""
-
-    size: tuple[int, int] | str
-    time_unit: str
-    columns: str
-    starts_at: Time
-    frames_from: FileName
-    rig: FileName
 
 
 def recording(
@@ -267,7 +260,7 @@ def recording(
     if (frames is None) != (frame_times is None):
         raise EvreelError("Give both `frames` and `frame_times`, or neither.")
     given = {"events": events, "t": t, "x": x, "y": y, "p": p, "frames": frames, "frame_times": frame_times}
-    options = ReadOptions.parse(_size(size), time_unit, columns, None, True)
+    options = ReadOptions.parse(size_text(size), time_unit, columns, None, True)
     return ArrayRecording({name: array for name, array in given.items() if array is not None}, options)
 
 
@@ -288,9 +281,12 @@ def reconstruct_frames(
     from evreel.footage import reconstruction
     from evreel.footage.time_list import choose
 
-    opened, options = _open(source, keyframe_every, reading, tz), _options(fps, engine, exposure, _zone(tz))
-    chosen = choose(opened.period, _any_time(start), _any_time(end), _lines(at), options.zone)
-    frames = reconstruction.reconstruct_frames(opened, options, chosen, _loaded(engine))
+    opened, options = (
+        source_of(source, keyframe_every, reading, tz),
+        render_options(fps, engine, exposure, zone_of(tz)),
+    )
+    chosen = choose(opened.period, any_time(start), any_time(end), time_lines(at), options.zone)
+    frames = reconstruction.reconstruct_frames(opened, options, chosen, loaded_engine(engine))
     return (frame.writable() for frame in frames)
 
 
@@ -316,107 +312,19 @@ def reconstruct_file(
     from evreel.footage.time_list import choose
 
     spare_inputs(os.fspath(out), os.fspath(source) if isinstance(source, str | os.PathLike) else None)
-    opened = _open(source, keyframe_every, reading, tz)
-    options = _options(fps, engine, exposure, _zone(tz), slow, clock, doubt)
-    chosen = choose(opened.period, _any_time(start), _any_time(end), _lines(at), options.zone)
+    opened = source_of(source, keyframe_every, reading, tz)
+    options = render_options(fps, engine, exposure, zone_of(tz), slow, clock, doubt)
+    chosen = choose(opened.period, any_time(start), any_time(end), time_lines(at), options.zone)
     return reconstruction.reconstruct_to(
-        os.fspath(out), opened, options, chosen, engine=_loaded(engine)
+        os.fspath(out), opened, options, chosen, engine=loaded_engine(engine)
     ).frames
 
 
 def to_us(time: Time, tz: Zone = None) -> int:
     """Return a time as Unix microseconds. `tz` applies if it names no zone."""
-    return times.parse_time(times.on_own_clock(_time(time), lambda: None), _zone(tz))
+    return unix_us(time, tz)
 
 
 def to_datetime(t_us: int, tz: Zone = None) -> datetime:
     """Return an aware datetime, in the local zone unless `tz` names another."""
-    return times.to_datetime(int(t_us), _zone(tz))
-
-
-def _open(
-    source: FileName | ArrayRecording, keyframe_every: Duration | None, reading: ReadArguments, tz: Zone
-) -> Source:
-    from evreel.capture.sources.file import FileSource
-    from evreel.capture.sources.opening import open_source
-    from evreel.formats.arrays.memory import ArrayRecording
-    from evreel.formats.options import NO_FRAMES, ReadOptions
-
-    if unknown := reading.keys() - ReadArguments.__annotations__:
-        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    every_us = parse_duration(every) if (every := _duration(keyframe_every)) else None
-    start_us = None if (start := reading.get("starts_at")) is None else to_us(start, tz)
-    frames_from, rig = (os.fspath(name or "") for name in (reading.get("frames_from"), reading.get("rig")))
-    has_frames = frames_from.lower() != NO_FRAMES
-    size, time_unit, columns = _size(reading.get("size")), reading.get("time_unit"), reading.get("columns")
-    options = ReadOptions.parse(size, time_unit, columns, start_us, has_frames)
-    opened: Source
-    if isinstance(source, ArrayRecording):
-        opened = FileSource(source.with_options(options), every_us)
-    elif isinstance(source, str | os.PathLike):
-        opened = open_source(os.fspath(source), keyframe_every_us=every_us, reading=options)
-    else:
-        raise EvreelError("The source is not a path.", "Make arrays a recording with evreel.recording(...).")
-    if rig or (frames_from and has_frames):
-        from evreel.capture.sources.frames.opening import aligned  # needs PyAV
-        from evreel.reconstruct.rig.calibration import calibrate
-
-        return aligned(opened, (has_frames and frames_from) or None, rig, every_us, calibrate)
-    return opened
-
-
-def _size(size: Iterable[int] | str | None) -> str | None:
-    """tonic's `sensor_size` has a third number, that of the polarities."""
-    return size if size is None or isinstance(size, str) else "x".join(map(str, tuple(size)[:2]))
-
-
-def _loaded(engine: EngineChoice | Engine | None) -> Engine | None:
-    from evreel.reconstruct.engine import Engine
-    from evreel.reconstruct.outside import Checked
-
-    return Checked(engine) if isinstance(engine, Engine) else None
-
-
-def _options(
-    fps: Rate | None,
-    engine: EngineChoice | Engine | None,
-    exposure: Duration | None,
-    zone: times.Zone,
-    slow: Rate = 1,
-    clock: bool = False,
-    doubt: bool = False,
-) -> RenderOptions:
-    if engine and not isinstance(engine, str | EngineOptions):
-        engine = type(engine).__name__
-    chosen = engine if isinstance(engine, EngineOptions) else EngineOptions(str(engine or ""))
-    return RenderOptions.parse(
-        None if fps is None else str(fps), chosen, _duration(exposure), str(slow), clock, zone, doubt
-    )
-
-
-def _lines(at: Time | Iterable[Time] | None) -> dict[str, str] | None:
-    """Return the times as the lines of a file would give them, each under its place in `at`."""
-    if at is None:
-        return None
-    chosen = at if isinstance(at, Iterable) and not isinstance(at, str) else [at]
-    return {f"at[{index}]": str(_time(time)).strip().removeprefix("@") for index, time in enumerate(chosen)}
-
-
-def _time(time: Time) -> times.Time:
-    if isinstance(time, datetime):
-        return time.isoformat()
-    return int(time) if isinstance(time, Integral) else f"@{time}" if isinstance(time, Real) else str(time)
-
-
-def _any_time(time: Time | None) -> times.Time | None:
-    return None if time is None else _time(time)
-
-
-def _duration(duration: Duration | None) -> str | None:
-    if isinstance(duration, timedelta):
-        return f"{duration // timedelta(microseconds=1)}us"
-    return None if duration is None else str(duration)
-
-
-def _zone(tz: Zone) -> times.Zone:
-    return times.parse_zone(tz) if isinstance(tz, str) else tz
+    return times.to_datetime(int(t_us), zone_of(tz))

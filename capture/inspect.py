@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from evreel.capture.sources.source import Source
 from evreel.capture.warnings import WarningMonitor
 from evreel.core.errors import EvreelError
-from evreel.core.time import SECOND
+from evreel.core.time import END_OF_TIME_US, SECOND
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,8 @@ def inspect(source: Source) -> Inspection:
             colour |= keyframe.image.ndim == 3
     if start_us is None:
         raise EvreelError(f"{source.model} gave no events and no frames.")
+    if end_us >= END_OF_TIME_US:
+        raise EvreelError("The recording's times are not Unix microseconds. Convert them.")
     return Inspection(
         model=source.model,
         streams=source.streams,

@@ -1,9 +1,7 @@
 """Lets a command that has several recordings go on past a bad one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-
-import click
 
 from evreel.core.errors import EvreelError, as_flag
 
@@ -11,8 +9,8 @@ from evreel.core.errors import EvreelError, as_flag
 class Failures:
     """Notes the recordings that failed. With one recording in all, its error is the command's own."""
 
-    def __init__(self, total: int) -> None:
-        self._total = total
+    def __init__(self, total: int, say: Callable[[str], None]) -> None:
+        self._total, self._say = total, say
         self.causes: dict[str, str] = {}
 
     @contextmanager
@@ -28,7 +26,7 @@ class Failures:
             if name not in self.causes:
                 cause = error.worded(as_flag) if isinstance(error, EvreelError) else str(error)
                 self.causes[name] = cause
-                click.echo(f"Skipped: {cause}" if name in cause else f"Skipped {name}: {cause}", err=True)
+                self._say(f"Skipped: {cause}" if name in cause else f"Skipped {name}: {cause}")
 
     def conclude(self) -> None:
         """Raise EvreelError if any failed, so that the exit status says so."""

@@ -17,7 +17,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Image
 from evreel.core.replace import NoFramesError, replacing, scratch_in
-from evreel.core.time import SECOND
+from evreel.core.time import DEFAULT_FPS, SECOND
 from evreel.formats.h264 import Effort, H264Encoder, Pictures, even_size
 
 Tags = Mapping[str, str]
@@ -121,7 +121,7 @@ def create_mp4(path: Path, tags: Tags) -> OutputContainer:
 
 
 def _rate(stream: av.VideoStream) -> Fraction:
-    rate = stream.guessed_rate or stream.average_rate or 30
+    rate = stream.guessed_rate or stream.average_rate or DEFAULT_FPS
     return Fraction(rate.numerator, rate.denominator)
 
 

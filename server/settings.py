@@ -4,10 +4,11 @@ import re
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from evreel.core.engine_options import EngineOptions, parse_changes
 from evreel.core.errors import EvreelError
+from evreel.core.time import SECOND
 from evreel.core.units import parse_age, parse_fps, parse_size
 from evreel.reconstruct.registry import kind_of
 from evreel.store.model import Rendering
@@ -48,6 +49,34 @@ class ServerSettings:
     still_clip_us: int
     limits: Limits
     alerts: AlertSettings
+
+    @classmethod
+    def of(
+        cls,
+        *,
+        fps: Fraction,
+        engine: EngineOptions,
+        for_camera: tuple[str, ...],
+        lease: int,
+        still_clip: int,
+        **rest: Any,
+    ) -> Self:
+        """Make the settings from `serve`'s options, by their names. Raises EvreelError."""
+        originals, video = (
+            Limit(rest.pop(f"{kind}_max_age"), rest.pop(f"{kind}_max_bytes")) for kind in KINDS
+        )
+        own = _limits_by_camera(for_camera)
+        limits = Limits(originals, video, rest.pop("keep_free"), own, rest.pop("episodes_max_age"))
+        limits.check()
+        return cls(
+            default=rendering(engine, fps),
+            by_camera=renderings_by_camera(for_camera, engine, fps),
+            lease_s=lease / SECOND,
+            still_clip_us=still_clip,
+            limits=limits,
+            alerts=AlertSettings(*map(rest.pop, ("webhook", "mqtt", "public_url"))),
+            **rest,
+        )
 
     def following(self, present_names: dict[str, str]) -> Self:
         """Return the settings with those of each camera's former name applied to its present one."""
@@ -102,7 +131,7 @@ def renderings_by_camera(
         raise EvreelError(f"--for-camera: {error.cause}", f"{error.cure} {keys}".strip()) from error
 
 
-def limits_by_camera(texts: tuple[str, ...]) -> dict[str, CameraLimits]:
+def _limits_by_camera(texts: tuple[str, ...]) -> dict[str, CameraLimits]:
     """Read the limits in texts such as `gate:originals-max-age=7d`."""
     found = {}
     for camera, changes in _by_camera(texts).items():

@@ -19,6 +19,10 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2, default=asdict))
 
 
+def print_aside(text: str) -> None:
+    click.echo(text, err=True)
+
+
 def _cell(value: object) -> str:
     text = "" if value is None else f"{value:,}" if type(value) is int else str(value)
     # Names come from other machines, and must not be able to steer the terminal.

@@ -1,16 +1,11 @@
 """The options that every training takes."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import click
 
 from evreel.cli.options import FOLDER, Function, Given, read_by, stacked
-
-if TYPE_CHECKING:
-    from evreel.train.loop import Schedule
 
 _COUNT = click.IntRange(min=1)
 _SCHEDULE_OPTIONS = {
@@ -20,18 +15,6 @@ _SCHEDULE_OPTIONS = {
     "save_every": (_COUNT, "Steps between checkpoints."),
     "seed": (click.IntRange(min=0), "Seeds the weights and the data."),
 }
-
-
-@dataclass(frozen=True)
-class Training:
-    data: Sequence[Path]
-    out: Path
-    preset: str
-    changes: dict[str, Any]
-
-    def schedule(self, preset: "Schedule") -> "Schedule":
-        """The preset's schedule, with what the options change in it."""
-        return replace(preset, **self.changes)
 
 
 def training_options(*presets: str) -> Callable[[Function], Function]:
@@ -52,6 +35,8 @@ def training_options(*presets: str) -> Callable[[Function], Function]:
 
 
 def _read(given: Given) -> None:
+    from evreel.train.request import Training
+
     changes = {name: value for name in _SCHEDULE_OPTIONS if (value := given.pop(name)) is not None}
     data, more, out, preset = map(given.pop, ("data", "more", "out", "preset"))
     given["training"] = Training(data + more, out, preset, changes)

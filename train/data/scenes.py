@@ -17,7 +17,7 @@ from evreel.core.time import SECOND
 from evreel.train.data.cameras import log_uniform, sometimes
 from evreel.train.data.reel import Reel
 from evreel.train.data.sprites import Path, Sprite, centre
-from evreel.train.data.textures import Window, random_still
+from evreel.train.data.textures import Cropper, random_still
 
 _BORDER = 24
 """The backdrop is this much larger than the sensor on each side, for the camera to move over."""
@@ -83,7 +83,7 @@ def _footage(rng: Generator, reels: Sequence[Reel], stage: Sensor, duration_us: 
     stride = max(round(reel.fps / 30), 1) * rng.choice([-1, 1])
     interval_us = SECOND * abs(stride) / reel.fps / log_uniform(rng, 0.6, 1.8)
     start = int(rng.integers(len(reel.frames)))
-    window = Window(rng, stage, reel[start], reel[start + stride * int(duration_us / interval_us / 2)])
+    window = Cropper(rng, stage, reel[start], reel[start + stride * int(duration_us / interval_us / 2)])
     views = (window(reel[start + stride * index]) for index in count())
     return Interpolated(
         (round(index * interval_us), cast(Image, cv2.cvtColor(view, cv2.COLOR_RGB2GRAY)) if grey else view)

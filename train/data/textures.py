@@ -16,7 +16,7 @@ from evreel.train.data.reel import Reel
 _TYPICAL_SHORT_SIDE = 260
 
 
-class Window:
+class Cropper:
     """Cuts the same part out of each frame of a reel, preferring where `first` and `later` differ."""
 
     def __init__(self, rng: Generator, size: Sensor, first: Image, later: Image) -> None:
@@ -43,7 +43,7 @@ def random_still(rng: Generator, reels: Sequence[Reel], size: Sensor) -> Picture
         return _pattern(rng, size)
     reel = reels[int(rng.integers(len(reels)))]
     frame = reel[int(rng.integers(len(reel.frames)))]
-    return Window(rng, size, frame, np.roll(frame, 2, (0, 1)))(frame).astype(np.float32)
+    return Cropper(rng, size, frame, np.roll(frame, 2, (0, 1)))(frame).astype(np.float32)
 
 
 def _pattern(rng: Generator, size: Sensor) -> Picture:

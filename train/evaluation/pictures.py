@@ -12,7 +12,7 @@ import numpy as np
 from evreel.core.colour import as_rgb
 from evreel.core.recording import Image
 from evreel.core.replace import replacing
-from evreel.core.time import SECOND, Times
+from evreel.core.time import DEFAULT_FPS, SECOND, Times
 from evreel.train.evaluation.comparison import ComparedFrame
 from evreel.train.evaluation.report import Row
 
@@ -27,7 +27,7 @@ def write_side_by_side(path: Path, moments: Iterable[ComparedFrame], times: Time
     """
     from evreel.formats.video import write_video  # scores alone need no PyAV
 
-    fps = Fraction(min(SECOND / float(np.median(np.diff(times))), 30)).limit_denominator(1001)
+    fps = Fraction(min(SECOND / float(np.median(np.diff(times))), DEFAULT_FPS)).limit_denominator(1001)
     write_video(path, map(_side_by_side, moments), fps or 1)
 
 

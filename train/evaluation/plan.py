@@ -1,18 +1,22 @@
 """What `evreel evaluate` was asked for, and the carrying out of it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from evreel.core.engine_options import EngineOptions, parse_changes
 from evreel.core.errors import EvreelError
+from evreel.core.failures import Failures
+from evreel.core.progress import Progress
+from evreel.formats.options import ReadOptions
 from evreel.reconstruct.engine import Engine
+from evreel.reconstruct.registry import load_engine
 from evreel.train.evaluation.pictures import write_plot
 from evreel.train.evaluation.protocols import IE2VIDEO_LENGTHS, Evaluation, Subject
 from evreel.train.evaluation.report import Report
 from evreel.train.evaluation.scoring import Perceptual
+from evreel.train.evaluation.subjects import candidates
 from evreel.train.evaluation.trial import Keyframes, trials
 
 if TYPE_CHECKING:
@@ -30,6 +34,7 @@ class Plan:
     gaps: Sequence[int]
     keyframes: Sequence[Keyframes]
     protocol: str | None
+    split: str | None
     lpips: str | None
     fid: str | None
     fvd: str | None
@@ -66,13 +71,35 @@ class Plan:
 
     def run(
         self,
+        chosen: Mapping[str, EngineOptions],
+        sources: Sequence[str],
+        reading: ReadOptions,
+        progress: Progress,
+        say: Callable[[str], None],
+    ) -> "Scored":
+        """Score the engines on the sources. `say` hears of each that fails. Raises EvreelError if all do."""
+        is_trained = any(each.weights for each in chosen.values())
+        found = candidates(sources, self.made, self.split, is_trained, self.notes)
+        subjects, failures = [], Failures(len(found), say)
+        for candidate in found:
+            with failures.noting(candidate.name):
+                subjects.append(candidate.open(reading))
+        if not subjects:
+            failures.conclude()
+        engines = {label: load_engine(each) for label, each in chosen.items()}
+        if not (report := self._score(engines, subjects, progress, failures)).rows:
+            failures.conclude()
+        return Scored(self, engines, report, failures)
+
+    def _score(
+        self,
         engines: Mapping[str, Engine],
         subjects: Sequence[Subject],
-        progress: Callable[[int, int | None], None],
-        guard: Callable[[str], AbstractContextManager[object]],
+        progress: Progress,
+        failures: Failures,
     ) -> Report:
         frechets = self._frechets() if self.protocol == "evdiff" else []
-        evaluation = Evaluation(engines, self._perceptual(), self.out, progress, self.notes, guard)
+        evaluation = Evaluation(engines, self._perceptual(), self.out, progress, self.notes, failures.noting)
         if self.protocol == "ie2video":
             report = evaluation.ie2video(subjects, self.gaps or IE2VIDEO_LENGTHS)
         elif self.protocol == "evdiff":
@@ -115,3 +142,16 @@ class Plan:
         from evreel.train.evaluation.frechet import Fid, Fvd
 
         return [kind(network) for kind, network in ((Fid, self.fid), (Fvd, self.fvd)) if network]
+
+
+@dataclass(frozen=True)
+class Scored:
+    plan: Plan
+    engines: Mapping[str, Engine]
+    report: Report
+    failures: Failures
+
+    def as_json(self) -> dict[str, Any]:
+        engines = [{"engine": label, "weights": each.weights} for label, each in self.engines.items()]
+        about = {"engines": engines, "protocol": self.plan.protocol, "failed": self.failures.causes}
+        return {**next(iter(engines), {}), **about, **self.report.as_json(), "notes": self.plan.notes}

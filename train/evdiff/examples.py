@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
@@ -100,8 +100,7 @@ def _between(take: Take, first: int, last: int) -> Events:
 class Teacher:
     """An engine that makes grey pictures from a take's events alone, as E2VID does in the paper."""
 
-    name: str
-    weights: str | None = None
+    engine: EngineOptions
 
     def load(self) -> Engine:
         return _engine(self, os.getpid())
@@ -116,4 +115,4 @@ class Teacher:
 @functools.cache
 def _engine(teacher: Teacher, _process: int) -> Engine:
     """One for each loader process, and on the CPU, since neither threads nor CUDA survive a fork."""
-    return load_engine(EngineOptions(teacher.name, teacher.weights, device="cpu", threads=1))
+    return load_engine(replace(teacher.engine, device="cpu", threads=1))

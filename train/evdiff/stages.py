@@ -9,6 +9,7 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
 from evreel.core.replace import replacing
 from evreel.reconstruct.evdiff import files
@@ -91,7 +92,7 @@ class StageJob:
     held_out: Sequence[Path] = ()
     weights: str | None = None
     base: str | None = None
-    teacher: Teacher = Teacher("fusion")  # noqa: RUF009
+    teacher: Teacher = Teacher(EngineOptions())  # noqa: RUF009
 
     @property
     def settings(self) -> StagePreset:

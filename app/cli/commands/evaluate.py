@@ -1,14 +1,14 @@
 """`evreel evaluate`."""
 
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from evreel.cli.config import OwnOption
-from evreel.cli.failures import Failures
 from evreel.cli.options import FOLDER, Parsed, engine_options, json_option
 from evreel.cli.read_options import read_options
-from evreel.cli.tables import print_json, print_table
+from evreel.cli.tables import print_aside, print_json, print_table
 from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
 from evreel.core.progress import progress_bar
@@ -84,7 +84,6 @@ def _gaps(text: str) -> list[int]:
 def command(
     sources: tuple[str, ...],
     gap_lists: tuple[list[int], ...],
-    split: str | None,
     as_json: bool,
     reading: "ReadOptions",
     engine: EngineOptions,
@@ -96,34 +95,14 @@ def command(
     SRC is a recording with frames at the full frame rate, a folder of those, a data set, a video (which is
     simulated into events), or sim.
     """
-    from evreel.reconstruct.registry import load_engine
     from evreel.train.evaluation.plan import Plan
-    from evreel.train.evaluation.subjects import candidates
 
-    gaps = list(dict.fromkeys(gap for given in gap_lists for gap in given))
-    plan = Plan(gaps, **options)
-    chosen, notes = plan.engines(engine, engine_texts), plan.notes
-    found = candidates(sources, plan.made, split, any(each.weights for each in chosen.values()), notes)
-    subjects, failures = [], Failures(len(found))
-    for candidate in found:
-        with failures.noting(candidate.name):
-            subjects.append(candidate.open(reading))
-    if not subjects:
-        failures.conclude()
-    loaded = {label: load_engine(each) for label, each in chosen.items()}
+    plan = Plan(list(dict.fromkeys(chain(*gap_lists))), **options)
     with progress_bar("frames") as progress:
-        report = plan.run(loaded, subjects, progress, failures.noting)
-    if not report.rows:
-        failures.conclude()
+        scored = plan.run(plan.engines(engine, engine_texts), sources, reading, progress, print_aside)
     if as_json:
-        engines = [{"engine": label, "weights": each.weights} for label, each in loaded.items()]
-        about = next(iter(engines), {}) | {
-            "engines": engines,
-            "protocol": plan.protocol,
-            "failed": failures.causes,
-        }
-        print_json(about | report.as_json() | {"notes": notes})
+        print_json(scored.as_json())
     else:
-        print_table(*report.as_table())
-        click.echo("".join(f"\n{note}" for note in notes), nl=bool(notes))
-    failures.conclude()
+        print_table(*scored.report.as_table())
+        click.echo("".join(f"\n{note}" for note in plan.notes), nl=bool(plan.notes))
+    scored.failures.conclude()

@@ -8,8 +8,6 @@ import click
 from evreel.cli.options import DURATION, json_option
 from evreel.cli.read_options import read_options
 from evreel.cli.tables import print_json, print_table
-from evreel.core.errors import EvreelError
-from evreel.core.time import END_OF_TIME_US
 from evreel.core.units import format_bytes, format_duration
 from evreel.footage.times import format_time, iso_time
 
@@ -32,8 +30,6 @@ def command(src: str, duration: int | None, as_json: bool, reading: "ReadOptions
     from evreel.transport.envelope import as_text
 
     found = inspect(open_source(src, duration_us=duration, reading=reading))
-    if found.end_us >= END_OF_TIME_US:
-        raise EvreelError(f"The times in {src} are not Unix microseconds. Convert them.")
     if as_json:
         print_json(asdict(found) | {"start": iso_time(found.start_us), "end": iso_time(found.end_us)})
         return

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from evreel.cli.failures import Failures
 from evreel.cli.options import DURATION, FILE, end_option, render_options, start_option, zone_option
 from evreel.cli.read_options import frames_option, read_options, rig_option
+from evreel.cli.tables import print_aside
 from evreel.core.errors import EvreelError
+from evreel.core.failures import Failures
 from evreel.core.progress import progress_bar
 from evreel.core.units import quantity
 from evreel.footage.times import parse_zone
@@ -70,22 +71,19 @@ def command(
     from evreel.footage.output import outputs_for, spare_inputs
     from evreel.footage.reconstruction import load, reconstruct_to
     from evreel.footage.time_list import choose
+    from evreel.pairing import with_second_camera
 
     options = replace(options, zone=parse_zone(tz or "local"))
     named = each_recording(sources)
     if frames_from and len(named) > 1:
         raise EvreelError("A second camera's frames go with one recording.", "Give only that SRC.")
     outputs = outputs_for(out, named)
-    engine, failures = load(options) if len(named) > 1 else None, Failures(len(named))
+    engine, failures = load(options) if len(named) > 1 else None, Failures(len(named), print_aside)
     for number, (src, target) in enumerate(zip(named.values(), outputs, strict=True), 1):
         with failures.noting(src):
             spare_inputs(target, *named.values(), at, frames_from)
             source = open_source(src, keyframe_every_us=keyframe_every, duration_us=duration, reading=reading)
-            if frames_from or rig:
-                from evreel.capture.sources.frames.opening import aligned  # needs PyAV
-                from evreel.reconstruct.rig.calibration import calibrate
-
-                source = aligned(source, frames_from, rig, keyframe_every, calibrate)
+            source = with_second_camera(source, frames_from, rig, keyframe_every)
             chosen = choose(source.period, start, end, at, options.zone)
             with progress_bar("frames") as progress:
                 written = reconstruct_to(target, source, options, chosen, progress, engine)

@@ -3,14 +3,12 @@
 import json
 import signal
 import threading
-from fractions import Fraction
 from typing import Any
 
 import click
 
 from evreel.cli.http_options import token_option
 from evreel.cli.options import DURATION, FPS, Parsed, data_option, engine_options
-from evreel.core.engine_options import EngineOptions
 from evreel.core.time import DEFAULT_FPS
 from evreel.core.units import parse_age, parse_size
 
@@ -36,7 +34,7 @@ _SIZE = Parsed("size", parse_size)
 @click.option(
     "--read-group", metavar="GROUP", show_default="the server's", help="Who else may read the footage."
 )
-@click.option("--fps", type=FPS, show_default="30", help="The video's frame rate.")
+@click.option("--fps", type=FPS, default=str(DEFAULT_FPS), help="The video's frame rate.")
 @engine_options()
 @click.option(
     "--for-camera",
@@ -76,20 +74,7 @@ _SIZE = Parsed("size", parse_size)
     "--public-url", metavar="URL", show_default="the --http address", help="Where alerts' links lead."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the addresses as a line of JSON, once ready.")
-def command(
-    fps: Fraction | None,
-    engine: EngineOptions,
-    for_camera: tuple[str, ...],
-    lease: int,
-    still_clip: int,
-    webhook: tuple[str, ...],
-    mqtt: str | None,
-    public_url: str | None,
-    as_json: bool,
-    keep_free: int | None,
-    episodes_max_age: int | None,
-    **rest: Any,
-) -> None:
+def command(as_json: bool, **options: Any) -> None:
     """Store what cameras send, and render it as video.
 
     Originals are deleted only under a limit. On a full disk, video that can be rendered again makes room.
@@ -99,25 +84,7 @@ def command(
         signal.signal(number, lambda *_: stop.set())
 
     from evreel.server.daemon import serve
-    from evreel.server.settings import (
-        AlertSettings,
-        ServerSettings,
-        limits_by_camera,
-        rendering,
-        renderings_by_camera,
-    )
-    from evreel.store.status import KINDS, Limit, Limits
+    from evreel.server.settings import ServerSettings
 
-    fps = fps or DEFAULT_FPS
-    originals, video = (Limit(rest.pop(f"{kind}_max_age"), rest.pop(f"{kind}_max_bytes")) for kind in KINDS)
-    settings = ServerSettings(
-        default=rendering(engine, fps),
-        by_camera=renderings_by_camera(for_camera, engine, fps),
-        lease_s=lease / 1e6,
-        still_clip_us=still_clip,
-        limits=Limits(originals, video, keep_free, limits_by_camera(for_camera), episodes_max_age),
-        alerts=AlertSettings(webhook, mqtt, public_url),
-        **rest,
-    )
-    settings.limits.check()
+    settings = ServerSettings.of(**options)
     serve(settings, stop, lambda addresses: click.echo(json.dumps(vars(addresses))) if as_json else None)

@@ -1,21 +1,17 @@
 """`evreel train`."""
 
-import tempfile
-from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from evreel.cli.options import Parsed, stacked
-from evreel.cli.training_options import Training, training_options
+from evreel.cli.training_options import training_options
+from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
 
 if TYPE_CHECKING:
-    from evreel.train.ie2video.recipe import ClipPreset
-    from evreel.train.lpips import Trunk
+    from evreel.train.request import Training
 
 _clip_options = stacked(
     training_options("paper", "tiny"),
@@ -54,30 +50,14 @@ def command() -> None:
 )
 @click.option("--teacher", metavar="ENGINE", default="fusion", help="The engine that stage 2 learns from.")
 @click.option("--teacher-weights", metavar="PATH", help="Weights to use in place of the teacher's own.")
-def evdiff(
-    training: Training,
-    stage: int,
-    weights: str | None,
-    base: str | None,
-    held_out: tuple[Path, ...],
-    teacher: str,
-    teacher_weights: str | None,
-) -> None:
+def evdiff(training: "Training", teacher: str, teacher_weights: str | None, **options: Any) -> None:
     """Train EvDiff, one stage at a time.
 
     Stage 1 learns to restore degraded still pictures. Stage 2 teaches the event encoder to imitate another
     engine, and stage 3 tunes both together; these two take video or folders of frames. The tiny preset runs
     on a CPU and downloads nothing.
     """
-    from evreel.train.evdiff.examples import Teacher
-    from evreel.train.evdiff.stages import PRESETS, StageJob, train_stage
-
-    preset, out = PRESETS[training.preset], training.out
-    schedule = training.schedule(preset.stages[stage].schedule)
-    taught_by = Teacher(teacher, teacher_weights)
-    train_stage(StageJob(stage, preset, schedule, training.data, out, held_out, weights, base, taught_by))
-    following = f"--stage {stage + 1}" if stage < 3 else "--engine evdiff"
-    click.echo(f"Done. Use the result with: {following} --weights {out}")
+    click.echo(training.evdiff(teacher=EngineOptions(teacher, teacher_weights), **options))
 
 
 @command.command("fusion")
@@ -87,17 +67,13 @@ def evdiff(
     type=click.Path(path_type=Path),
     help="Start from these weights.  [default: the shipped ones for tune, otherwise random]",
 )
-def fusion(training: Training, weights: Path | None) -> None:
+def fusion(training: "Training", weights: Path | None) -> None:
     """Train the default engine.
 
     The data is video, folders of frames, or recordings with frames at the full rate. The full preset
     trains from scratch, and tune adapts the shipped weights to your own camera.
     """
-    from evreel.train.fusion.stages import PRESETS, train_fusion
-
-    preset = PRESETS[training.preset]
-    train_fusion(preset, training.schedule(preset.schedule), training.data, training.out, weights)
-    click.echo(f"Done. Use the result with: --engine fusion --weights {training.out}")
+    click.echo(training.fusion(weights))
 
 
 @command.command("hypere2vid")
@@ -111,16 +87,13 @@ def fusion(training: Training, weights: Path | None) -> None:
 @click.option(
     "--lpips", type=click.Choice(["alex", "vgg"]), default="alex", help="The paper preset's perceptual loss."
 )
-def hypere2vid(training: Training, dry_run: bool, lpips: "Trunk", **design: Any) -> None:
+def hypere2vid(training: "Training", **options: Any) -> None:
     """Train HyperE2VID in colour, the recurrent baseline of LTX-Events.
 
     The data is BS-ERGB, HS-ERGB or EVREAL folders, recordings with frames at the full rate, or video.
     The paper preset needs a GPU for days. The tiny one runs on a CPU in minutes, and downloads nothing.
     """
-    from evreel.train.hypere2vid.recipe import PRESETS, train_hypere2vid
-
-    stages = partial(train_hypere2vid, trunk=lpips)
-    _train_on_clips("hypere2vid", stages, PRESETS[training.preset], training, dry_run, design)
+    click.echo(training.hypere2vid(**options))
 
 
 def _blocks(text: str) -> tuple[int, ...]:
@@ -153,40 +126,10 @@ def _blocks(text: str) -> tuple[int, ...]:
     type=click.Choice(["first", "both"]),
     help="Which of a segment's keyframes the model is given.  [default: first]",
 )
-def ltx_events(training: Training, dry_run: bool, **design: Any) -> None:
+def ltx_events(training: "Training", **options: Any) -> None:
     """Train LTX-Events: an event encoder and a LoRA for the LTX-Video diffusion model.
 
     The data is BS-ERGB, HS-ERGB or EVREAL folders, recordings with frames at the full rate, or video.
     The paper preset needs a GPU for days. The tiny one runs on a CPU in minutes, and downloads nothing.
     """
-    from evreel.train.ltx_events.recipe import PRESETS, train_ltx_events
-
-    _train_on_clips("ltx-events", train_ltx_events, PRESETS[training.preset], training, dry_run, design)
-
-
-def _train_on_clips(
-    engine: str,
-    stages: Callable[..., None],
-    preset: "ClipPreset[Any]",
-    training: Training,
-    dry_run: bool,
-    design: dict[str, Any],
-) -> None:
-    """Train a model, or only try its data and memory.
-
-    `design` holds the options that change the preset's model, and None for those that were left out.
-    """
-    from evreel.train.dry_run import DryRun
-    from evreel.train.loop import train
-
-    given = {name: value for name, value in design.items() if value is not None}
-    preset = replace(
-        preset, design=replace(preset.design, **given), schedule=training.schedule(preset.schedule)
-    )
-    if dry_run:
-        with tempfile.TemporaryDirectory() as scratch:
-            stages(preset, training.data, Path(scratch), train=(trial := DryRun()))
-        click.echo(trial)
-    else:
-        stages(preset, training.data, training.out, train=train)
-        click.echo(f"Done. Use the result with: --engine {engine} --weights {training.out}")
+    click.echo(training.ltx_events(**options))
