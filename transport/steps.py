@@ -72,11 +72,12 @@ def _places_of(value: int, small: NDArray[np.uint8]) -> NDArray[np.intp]:
 def _in_fours(small: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """Put four numbers of two bits in each byte, from its low end."""
     words = np.concatenate([small, np.zeros(-len(small) % 4, np.uint8)]).view("<u4")
-    return (words * 0x01041040 >> 24).astype(np.uint8)
+    return np.asarray(words * 0x01041040 >> 24, np.uint8)
 
 
 def _from_fours(fields: NDArray[np.uint8]) -> NDArray[np.uint8]:
     words = fields.astype("<u4")
     words |= words << 12
     words |= words << 6
-    return (words & 0x03030303).view(np.uint8)
+    words &= 0x03030303
+    return words.view(np.uint8)

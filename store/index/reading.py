@@ -5,13 +5,34 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+from weakref import WeakSet
 
 from evreel.core.errors import EvreelError
 from evreel.store.files.folder import Folder
 from evreel.store.model import IS_FAILED, Failure, QueueStatus
 
-_spare: dict[Path, list[sqlite3.Connection]] = {}
+
+class _Connection(sqlite3.Connection):
+    """Knows its cursors, since one that is half read would show the next reader the index as it was."""
+
+    def __init__(self, index: Path, is_idle: bool) -> None:
+        super().__init__(f"{index.as_uri()}?mode=ro&immutable={is_idle:d}", uri=True, check_same_thread=False)
+        self.row_factory = sqlite3.Row
+        self._cursors: WeakSet[sqlite3.Cursor] = WeakSet()
+
+    def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
+        self._cursors.add(cursor := super().execute(sql, parameters))
+        return cursor
+
+    def rollback(self) -> None:
+        for cursor in self._cursors:
+            cursor.close()
+        self._cursors.clear()
+        super().rollback()
+
+
+_spare: dict[Path, list[_Connection]] = {}
 """The idle connections to each folder that is kept open."""
 
 
@@ -53,9 +74,7 @@ class IndexReader:
                 try:
                     db = (spare or []).pop()
                 except IndexError:
-                    address = f"{index.as_uri()}?mode=ro&immutable={is_idle:d}"
-                    db = sqlite3.connect(address, uri=True, check_same_thread=False)
-                    db.row_factory = sqlite3.Row
+                    db = _Connection(index, is_idle)
                 stack.callback(db.close)
                 db.execute("BEGIN")
                 yield db

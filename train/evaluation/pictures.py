@@ -27,7 +27,7 @@ def write_side_by_side(path: Path, moments: Iterable[ComparedFrame], times: Time
     """
     from evreel.formats.video import write_video  # scores alone need no PyAV
 
-    fps = Fraction(min(SECOND / float(np.median(np.diff(times))), DEFAULT_FPS)).limit_denominator(1001)
+    fps = min(Fraction(SECOND / float(np.median(np.diff(times)))), DEFAULT_FPS).limit_denominator(1001)
     write_video(path, map(_side_by_side, moments), fps or 1)
 
 

@@ -6,6 +6,7 @@ import pytest
 from evreel.core.time import now_us
 from evreel.server.share import Share
 from support.daemons import Server
+from support.footage import CARD, seconds, shown
 from support.web import TOKEN, ask
 
 OWNER = {"Authorization": f"Bearer {TOKEN}"}
@@ -53,6 +54,19 @@ def test_a_link_that_is_altered_expired_or_of_another_token_opens_nothing(server
     ):
         assert ask(server, f"/{path}").status == 404
     assert ask(server, "/api/cameras", {"Authorization": f"Bearer {key}"}).status == 401
+
+
+def test_an_export_after_an_erasure_lacks_it_though_the_same_process_makes_it(server, evreel, tmp_path):
+    def frames():
+        period = seconds(0, 2)
+        reply = ask(server, "/api/clip.mp4", OWNER, camera="yard", start=period.start_us, end=period.end_us)
+        (video := tmp_path / "a.mp4").write_bytes(reply.body)
+        return [number for number in shown(video) if number != CARD]
+
+    assert frames() == list(range(60))
+    erased = "--from", str(seconds(0, 1).end_us), "--to", str(seconds(0, 1.5).end_us)
+    evreel("erase", "--data", server.data, "--camera", "yard", *erased, "--yes")
+    assert (left := set(frames())) and not left & set(range(30, 45))
 
 
 def test_a_link_plays_its_clip_alone_until_that_is_erased(server, where, evreel):

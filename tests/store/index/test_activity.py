@@ -13,6 +13,7 @@ from evreel.footage.timeline import timeline
 from evreel.formats.aedat4 import Aedat4Reader
 from evreel.store.edits import erase
 from evreel.store.index import activity
+from evreel.store.index.reading import kept_open
 from evreel.store.model import StoredRun
 from support.chunks import add, between, make_run, store_and_render
 from support.footage import FIELD, START_US, field_run, in_order, noise, seconds, sliding_edge
@@ -128,7 +129,13 @@ def test_forgotten_seconds_can_be_restored_but_not_twice(field, store):
     assert [tuple(row) for row in store.db.execute("SELECT * FROM activity")] == before
 
 
-def test_only_the_motion_of_the_run_that_is_shown_counts(field, store):
+@pytest.fixture
+def reusing_connections(store):
+    with kept_open(store.folder):
+        yield
+
+
+def test_only_the_motion_of_the_run_that_is_shown_counts(field, store, reusing_connections):
     def moving(archive):
         (lane,) = timeline(archive, "field", seconds(0, 64), 64, MotionRegion()).lanes
         bars = [(each.start_us - START_US) // SECOND for each in lane.activity if each.motion]
