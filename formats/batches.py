@@ -17,17 +17,29 @@ MAX_SILENCE_US = 24 * 3600 * SECOND
 
 def merged(blocks: Iterator[Events], keyframes: Iterator[Keyframe]) -> Iterator[Batch]:
     """Yield batches that end after each keyframe and each block. They touch, except across a silence."""
-    blocks = _in_whole_instants(blocks)
-    events, keyframe = next(blocks, Events.empty()), next(keyframes, None)
-    start_us = min(events.t[:1].tolist() + ([keyframe.t_us] if keyframe else []))
-    while len(events) or keyframe:
-        period = TimeRange(start_us, 1 + min(events.t[-1:].tolist() + ([keyframe.t_us] if keyframe else [])))
-        due = (keyframe,) if keyframe and keyframe.t_us in period else ()
-        batch = Batch(period, events.during(period), due)
-        yield from _without_silences(batch)
-        start_us, events = period.end_us, events[len(batch.events) :]
-        events = events or next(blocks, events)
-        keyframe = next(keyframes, None) if due else keyframe
+    start_us = None
+    for end_us, events, due in _cuts(_in_whole_instants(blocks), keyframes):
+        if start_us is None:
+            start_us = int(events.t[0]) if len(events) else end_us - 1
+        yield from _without_silences(Batch(TimeRange(start_us, end_us), events, due))
+        start_us = end_us
+
+
+def _cuts(
+    blocks: Iterator[Events], keyframes: Iterator[Keyframe]
+) -> Iterator[tuple[int, Events, tuple[Keyframe, ...]]]:
+    """Yield each batch's end, its events and any keyframe."""
+    keyframe = next(keyframes, None)
+    for events in blocks:
+        last_us = int(events.t[-1])
+        while keyframe and keyframe.t_us <= last_us:
+            count = events.t.searchsorted(keyframe.t_us, "right")
+            yield keyframe.t_us + 1, events[:count], (keyframe,)
+            events, keyframe = events[count:], next(keyframes, None)
+        if len(events):
+            yield last_us + 1, events, ()
+    for frame in chain([keyframe] if keyframe else (), keyframes):
+        yield frame.t_us + 1, Events.empty(), (frame,)
 
 
 def within_stretches(

@@ -92,7 +92,7 @@ def _one_era(blocks: Iterator[Events], after_jump: list[Events]) -> Iterator[Eve
             split = min(len(held), len(both) // 2)
             ready, held = both[:split], both[split:]
         if len(ready):
-            yield ready[_island(ready.t) if first else 0 :]
+            yield ready[_island(ready.t) :] if first else ready
             floor_us, first = int(ready.t[-1]), False
     yield held[_island(held.t) if first else 0 : len(held) - _island(held.t[::-1])]
 

@@ -27,15 +27,16 @@ class Decompressor(threading.local):
     def __init__(self, compression: Compression) -> None:
         self._compression, self._zstd = compression, zstandard.ZstdDecompressor()
 
-    def one(self, data: bytes) -> bytes | memoryview:
+    def one(self, data: memoryview) -> bytes | memoryview:
         """Return the FlatBuffer in a packet, or jAER's binned events.
 
         A FlatBuffer starts with its length, which bounds the work. Damage raises ValueError,
         RuntimeError, struct.error or ZstdError.
         """
+        prefix: bytes | memoryview
         read: Callable[[int], bytes | memoryview]
         if self._compression == Compression.NONE:
-            prefix, read = data[: SIZE.size], lambda _: memoryview(data)[SIZE.size :]
+            prefix, read = data[: SIZE.size], lambda _: data[SIZE.size :]
         elif self._compression in _LZ4:
             frame = lz4.frame.LZ4FrameDecompressor()
             prefix, read = frame.decompress(data, SIZE.size), partial(frame.decompress, b"")
@@ -49,16 +50,9 @@ class Decompressor(threading.local):
             raise ValueError("a packet is not of its stated length")
         return buffer
 
-    def joined(self, packets: Collection[bytes]) -> bytes:
-        """Return packets as one piece of data for `many`."""
-        if self._compression not in _LZ4 or len(packets) == 1:
-            return b"".join(packets)
-        # The library takes one frame a call, so the blocks of all the frames are put into one.
-        blocks = map(itemgetter(slice(_LZ4_HEAD_BYTES, -len(_LZ4_END))), packets)
-        return b"".join([next(iter(packets))[:_LZ4_HEAD_BYTES], *blocks, _LZ4_END])
-
-    def many(self, data: bytes) -> bytes:
-        """Return joined packets' contents end to end. It can fall short of them where `one` would not."""
+    def many(self, packets: Collection[memoryview]) -> bytes | memoryview:
+        """Return packets' contents end to end. It can fall short of them where `one` would not."""
+        data = self._joined(packets) if len(packets) > 1 else next(iter(packets))
         if self._compression == Compression.NONE:
             return data
         room = min(_MAX_EXPANSION * len(data), MAX_PACKET_BYTES)
@@ -67,3 +61,10 @@ class Decompressor(threading.local):
                 return self._zstd.stream_reader(data, read_across_frames=True).read(room)
             return bytes(lz4.frame.decompress_chunk(lz4.frame.create_decompression_context(), data, room)[0])
         return b""
+
+    def _joined(self, packets: Collection[memoryview]) -> bytes:
+        if self._compression not in _LZ4:
+            return b"".join(packets)
+        # The library takes one frame a call, so the blocks of all the frames are put into one.
+        blocks = map(itemgetter(slice(_LZ4_HEAD_BYTES, -len(_LZ4_END))), packets)
+        return b"".join([next(iter(packets))[:_LZ4_HEAD_BYTES], *blocks, _LZ4_END])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 from xml.etree import ElementTree
 
 import msgspec
@@ -26,6 +27,8 @@ from evreel.formats.aedat4.layout import (
     Header,
 )
 from evreel.formats.ahead import mapped_ahead
+
+T = TypeVar("T")
 
 _WINDOW_BYTES, _SKIM_BYTES = 2**17, 2**12
 """How much of the file is read at a time among small packets, and where only a head may be of use."""
@@ -53,10 +56,10 @@ class StreamInfo:
     stretches: tuple[TimeRange, ...] = ()
 
 
-Packet = tuple[int, bytes]
+Packet = tuple[int, memoryview]
 """Its position in the file, and its data, still compressed."""
 
-Packets = dict[int, bytes]
+Packets = dict[int, memoryview]
 """Packets' data, by position."""
 
 
@@ -93,16 +96,20 @@ class Container:
         for group in self._walk(stream.id, self._position(stream, first)):
             yield from group.items()
 
-    def groups(self, stream: StreamInfo, first: int, group_bytes: int) -> Iterator[tuple[Packets, bytes]]:
-        """Yield a stream's packets in groups of at least this size, each with its contents end to end.
+    def groups(
+        self,
+        stream: StreamInfo,
+        first: int,
+        group_bytes: int,
+        decode: Callable[[Packets, bytes | memoryview], T],
+    ) -> Iterator[T]:
+        """Decode a stream's packets in groups of about this size, each given with its contents end to end.
 
         The contents are unchecked. If they make no sense, `contents` reads a packet or names its damage.
         """
-        # Other threads only decompress: Python there would keep taking the interpreter's lock from this one.
         spread = map if self.compression == Compression.NONE else mapped_ahead
         groups = self._walk(stream.id, self._position(stream, first), group_bytes)
-        joined = ((group, self._decompressor.joined(group.values())) for group in groups)
-        return spread(lambda each: (each[0], self._decompressor.many(each[1])), joined)
+        return spread(lambda group: decode(group, self._decompressor.many(group.values())), groups)
 
     @contextmanager
     def contents(self, packet: Packet) -> Iterator[bytes | memoryview]:
@@ -136,7 +143,8 @@ class Container:
         with self.path.open("rb") as file:
             while position + head_bytes <= end:
                 file.seek(position)
-                window = file.read(_SKIM_BYTES if is_skimming or length > _WINDOW_BYTES else _WINDOW_BYTES)
+                is_large = is_skimming or length > _WINDOW_BYTES // 8
+                window, count = memoryview(file.read(_SKIM_BYTES if is_large else _WINDOW_BYTES)), len(group)
                 limit = min(end - position, MAX_PACKET_BYTES)
                 offset, last = 0, max(min(len(window), limit) - head_bytes, 0)
                 while offset <= last:  # a quiet camera's file spends much of its time in this loop
@@ -146,7 +154,6 @@ class Container:
                         break
                     if stream_id == wanted:
                         group[position + offset] = window[start:stop]
-                        held_bytes += length
                     elif stream_id not in known:
                         break
                     offset = stop
@@ -157,7 +164,9 @@ class Container:
                     break
                 if offset > len(window) and stream_id == wanted and not is_skimming:
                     file.seek(position + start)
-                    group[position + start - head_bytes] = file.read(length)
+                    group[position + start - head_bytes] = memoryview(file.read(length))
+                    held_bytes += length
+                held_bytes += len(window) * (len(group) > count)  # a packet keeps its whole window in memory
                 position += offset
                 if held_bytes >= group_bytes:
                     yield group

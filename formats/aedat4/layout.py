@@ -105,7 +105,7 @@ class Fields:
         return memoryview(self._buffer)[start : start + length]
 
 
-def usual_event_records(contents: bytes, packet_count: int) -> bytes | memoryview | None:
+def usual_event_records(contents: bytes | memoryview, packet_count: int) -> bytes | memoryview | None:
     """Return the records in packets of events that lie end to end, each laid out as FlatBuffers builds it.
 
     Return None for any other contents.

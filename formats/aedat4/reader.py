@@ -28,8 +28,14 @@ from evreel.formats.options import AS_STATED, ReadOptions
 from evreel.formats.pictures import swap_red_and_blue
 from evreel.formats.reader import BLOCK_EVENTS, Reader
 
-_COMPRESSED_EVENT_BYTES = 6
-"""About what Zstandard or LZ4 leaves of an event."""
+_STORED_EVENT_BYTES = {
+    Compression.NONE: EVENT.itemsize,
+    Compression.LZ4: 6,
+    Compression.LZ4_HIGH: 6,
+    Compression.ZSTD: 3,
+    Compression.ZSTD_HIGH: 3,
+}
+"""About the least that an event takes in a file."""
 
 
 class Aedat4Reader(Reader):
@@ -71,15 +77,14 @@ class Aedat4Reader(Reader):
         return self._file.count(self._frame_stream) if self._frame_stream else 1
 
     def _events_from(self, place: int) -> Iterator[Events]:
-        event_bytes = (
-            EVENT.itemsize if self._file.compression == Compression.NONE else _COMPRESSED_EVENT_BYTES
-        )
-        stream = self._event_stream
-        for packets, contents in (
-            self._file.groups(stream, place, BLOCK_EVENTS * event_bytes) if stream else ()
-        ):
-            records = usual_event_records(contents, len(packets)) or self._one_by_one(packets)
-            yield as_events(np.frombuffer(records, EVENT))
+        if not self._event_stream:
+            return
+        group_bytes = BLOCK_EVENTS * _STORED_EVENT_BYTES[self._file.compression]
+        yield from self._file.groups(self._event_stream, place, group_bytes, self._events_in)
+
+    def _events_in(self, packets: Packets, contents: bytes | memoryview) -> Events:
+        records = usual_event_records(contents, len(packets)) or self._one_by_one(packets)
+        return as_events(np.frombuffer(records, EVENT))
 
     def _frames_from(self, place: int) -> Iterator[Keyframe]:
         packets = self._file.packets(self._frame_stream, place) if self._frame_stream else ()

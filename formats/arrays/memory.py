@@ -57,6 +57,7 @@ class ArrayRecording(ArraysReader):
         if np.count_nonzero(t[1:] < t[:-1]) > _MOST_STEPS_BACK:
             order = t.argsort(kind="stable")
             self._table = replace(table, read=lambda rows: [column[order[rows]] for column in columns])
+            self._head = self._table.read(slice(0, len(self._head[0])))
 
 
 def _columns_of(table: Any) -> dict[str, Column]:

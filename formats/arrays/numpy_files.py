@@ -2,12 +2,14 @@
 
 import json
 import math
+import os
 import shutil
 import struct
 import tempfile
 import zipfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from io import BufferedRandom
 from pathlib import Path
 from typing import IO, Any, Literal
@@ -15,6 +17,7 @@ from weakref import finalize
 
 import numpy as np
 from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from evreel.core.errors import EvreelError
 from evreel.formats.arrays.reader import ArraysReader
@@ -23,6 +26,7 @@ from evreel.formats.inference.units import FileClock
 from evreel.formats.options import AS_STATED, ReadOptions
 
 _FIRST_TIMES = 100
+_TILE_ROWS = 2**13
 _ZIP_ENTRY = struct.Struct("<26xHH")
 """The lengths of the name and of the extras that come before a member's data."""
 
@@ -80,6 +84,8 @@ class StoredArray:
         if not math.prod(self.shape):
             return np.zeros(self.shape, self.dtype)[index]
         file, start = self.unpacked()
+        if isinstance(index, slice) and len(self.shape) == 2 and not self._is_fortran:
+            return self._by_column(range(self.shape[0])[index])
         order: Literal["C", "F"] = "F" if self._is_fortran else "C"
         return np.asarray(np.memmap(file, self.dtype, "r", start, self.shape, order))[index]
 
@@ -95,6 +101,20 @@ class StoredArray:
         """Return the file that has the values as they are, and where. A member is unpacked only once."""
         self._data = self._data or self._unpack()
         return self._data
+
+    def _by_column(self, rows: range) -> NDArray[Any]:
+        """Return a matrix's rows with each column in one piece. A few at a time stay in the cache."""
+        source, start = self.unpacked()
+        columns = np.empty((self.shape[1], len(rows)), self.dtype)
+        tile = np.empty((_TILE_ROWS, self.shape[1]), self.dtype)
+        with source.open("rb") if isinstance(source, Path) else nullcontext(source) as file:
+            if os.fstat(file.fileno()).st_size < start + self.shape[0] * tile.strides[0]:
+                raise EOFError("it ends before its last row")
+            for row in range(0, len(rows), _TILE_ROWS):
+                part = tile[: len(rows) - row]
+                os.preadv(file.fileno(), [part], start + rows[row] * tile.strides[0])
+                columns[:, row : row + _TILE_ROWS] = part.T
+        return columns.T
 
     def _open(self) -> IO[bytes]:
         if not self._member:

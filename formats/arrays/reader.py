@@ -48,7 +48,8 @@ class ArraysReader(TabularReader):
         small = {name: array[...] for name, array in arrays.items() if np.prod(array.shape) <= _SMALL}
         facts = {**small, **facts}
         size = _stated_size(_beside(path, facts))
-        sample = table.read(slice(0, _BLOCK_ROWS // 4))
+        self._head = table.read(slice(0, _BLOCK_ROWS))
+        sample = [column[: _BLOCK_ROWS // 4] for column in self._head]
         spread = [c[:: len(c) // _SAMPLE + 1] if c.dtype.kind in "biuf" else None for c in sample]
         self._settle_columns(table.names, spread, size)
         near = _beside(path, arrays)
@@ -71,7 +72,7 @@ class ArraysReader(TabularReader):
         return map(self._block_at, range(place * _BLOCK_ROWS, self._table.length, _BLOCK_ROWS))
 
     def _block_at(self, row: int) -> Events:
-        columns = self._table.read(slice(row, row + _BLOCK_ROWS))
+        columns = self._table.read(slice(row, row + _BLOCK_ROWS)) if row else self._head
         return self._as_events(*(columns[index] for index in self._order))
 
     def _samples(self, number: int) -> NDArray[Any]:

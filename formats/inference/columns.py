@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import permutations
 from pathlib import Path
 
@@ -27,6 +28,7 @@ _FILLER = re.compile(r"ev|events?|dvs|dataset|in|px|pixels?|pos|position|coords?
 _USUAL_ORDERS = "txyp", "xytp", "xypt", "tpxy"
 
 
+@lru_cache
 def role_of(name: str) -> tuple[str | None, str | None]:
     """Return what a column such as `Timestamp (µs)` or `events_xy` holds, and the unit that it names."""
     words = re.findall(r"[^\W_]+|\ufffd\w", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
@@ -111,7 +113,8 @@ def _is_time(t: Column) -> bool:
 
 
 def _is_place(values: Column) -> bool:
-    low, high = np.quantile(values.astype(np.float64), (0.01, 0.99))
+    ranked = np.sort(values.astype(np.float64))
+    low, high = ranked[len(ranked) // 100], ranked[-1 - len(ranked) // 100]
     is_fraction = high < 2 and (values % 1).any()
     return bool(low > -MAX_SIDE / 100 and high < MAX_SIDE and not is_fraction)
 

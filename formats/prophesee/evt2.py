@@ -27,14 +27,17 @@ class Evt2Decoder:
 
     def _decode(self, words: NDArray[np.uint32]) -> tuple[Events, NDArray[np.intp]]:
         """Return the events, and the indices of their words."""
-        kinds = words >> 28
-        indices, ticks = np.flatnonzero(kinds <= _ON), np.flatnonzero(kinds == _TIME_HIGH)
+        is_event = words < (_ON + 1) << 28
+        indices, others = is_event.nonzero()[0], (~is_event).nonzero()[0]
+        ranks = (words[others] >> 28 == _TIME_HIGH).nonzero()[0]
+        ticks = others[ranks]
         highs = np.concatenate([[self._high_us], (words[ticks] & 0x0FFFFFFF).astype(np.int64) << 6])
-        counts = np.diff(indices.searchsorted(ticks), prepend=0, append=len(indices))
+        events_before = np.concatenate([[0], ticks - ranks, [len(indices)]])
+        counts = events_before[1:] - events_before[:-1]
         if self._high_us < 0:
             indices, counts[0] = indices[counts[0] :], 0
         self._high_us = int(highs[-1])
-        words = words.take(indices)
+        words = words.take(indices, mode="wrap")  # which is quicker than checking each index
         t = highs.repeat(counts)
         t += (words >> 22) & 0x3F
         x, y = (words >> 11).astype(np.uint16) & _PLACE, words.astype(np.uint16) & _PLACE

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.recording import size_of
+from evreel.formats.ahead import mapped_ahead
 from evreel.formats.inference.columns import ROLE_NAMES, ROLES, counts_rows
 from evreel.formats.inference.units import Column
 from evreel.formats.options import AS_STATED, ReadOptions
@@ -77,7 +78,7 @@ class TextReader(TabularReader):
         if not place:
             next(blocks)
             yield self._head
-        yield from map(self._parse, blocks)
+        yield from mapped_ahead(self._parse, blocks)
 
     def _parse(self, block: bytes) -> list[Column]:
         layout = self._layout
