@@ -15,6 +15,7 @@ from evreel.core.time import TimeRange
 from evreel.core.units import parse_duration
 from evreel.footage import times
 from evreel.footage.options import RenderOptions
+from evreel.footage.time_parsing import on_own_clock, parse_time
 from evreel.store.model import Gap, Span
 
 if TYPE_CHECKING:  # a listing loads no numpy
@@ -135,4 +136,4 @@ def zone_of(tz: Zone) -> times.Zone:
 
 
 def unix_us(time: Time, tz: Zone) -> int:
-    return times.parse_time(times.on_own_clock(time_of(time), lambda: None), zone_of(tz))
+    return parse_time(on_own_clock(time_of(time), lambda: None), zone_of(tz))

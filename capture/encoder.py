@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from evreel.capture.sources.opening import DEFAULT_KEYFRAME_EVERY_US
 from evreel.capture.thrift.codec import DEFAULT_QUALITY, STILLS, ThriftCodec
 from evreel.core.recording import Batch
 from evreel.core.time import MILLISECOND, SECOND
@@ -45,6 +46,11 @@ class CaptureOptions:
     def __post_init__(self) -> None:
         check_camera_name(self.camera)
         check_bin(self.bin_us)
+
+    def for_source(self, is_live: bool, *, is_spaced: bool) -> "CaptureOptions":
+        """Unless the user has spaced the keyframes, let thrift choose. A file's originals keep them all."""
+        every_us = 0 if is_live or is_spaced else DEFAULT_KEYFRAME_EVERY_US
+        return replace(self, thrift_keyframe_every_us=every_us, thrift_asks_for_video=not is_spaced)
 
     @property
     def may_be_thrifty(self) -> bool:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evreel.core.events import Sensor
 from evreel.core.recording import Recording
-from evreel.core.time import SECOND
+from evreel.core.time import DAY, SECOND
 
 Points = NDArray[np.float64]
 """Any shape, with x and y on the last axis. A pixel's centre is at whole numbers."""
@@ -18,7 +18,7 @@ BURST_US = 8 * SECOND
 """For so long, a capture device sends about ten keyframes a second for a server to calibrate from."""
 
 LARGEST_VIDEO = Sensor(1920, 1080)
-MAX_DELAY_US = 24 * 3600 * SECOND
+MAX_DELAY_US = DAY
 MAX_READOUT_US = SECOND // 10
 
 AGREEMENTS = "rig_agreements"

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 MILLISECOND = 1_000
 SECOND = 1_000_000
+HOUR = 3600 * SECOND
+DAY = 24 * HOUR
 
 END_OF_TIME_US = 2**57
 """In the year 6536, which every calendar library can still show."""
@@ -63,5 +65,19 @@ def frame_times(period: TimeRange, fps: Fraction | int) -> Times:
     import numpy as np
 
     step, divisor = SECOND * fps.denominator, fps.numerator
-    first, stop = (-(-t_us * divisor // step) for t_us in (period.start_us, period.end_us))
-    return np.array([n * step // divisor for n in range(first, stop)], dtype=np.int64)
+    return np.array([n * step // divisor for n in _frame_numbers(period, fps)], dtype=np.int64)
+
+
+def frame_count(period: TimeRange, fps: Fraction | int) -> int:
+    """Return the length of `frame_times(period, fps)`, at no cost even for a gap of years."""
+    return (numbers := _frame_numbers(period, fps)).stop - numbers.start
+
+
+def first_frame_us(period: TimeRange, fps: Fraction) -> int:
+    """Return the time of the first frame from the start of a period on."""
+    return _frame_numbers(period, fps).start * SECOND * fps.denominator // fps.numerator
+
+
+def _frame_numbers(period: TimeRange, fps: Fraction | int) -> range:
+    frames, us = fps.numerator, fps.denominator * SECOND  # Fractions would take ten times as long.
+    return range(-(-period.start_us * frames // us), -(-period.end_us * frames // us))

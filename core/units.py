@@ -108,7 +108,7 @@ def parse_age(text: str) -> int:
     return age_us
 
 
-def parse_size(text: str) -> int:
+def parse_byte_limit(text: str) -> int:
     if re.fullmatch(r"[\d.\s]+", text):
         raise EvreelError(f"{text!r} has no unit. Give one, such as 500GB.")
     return parse_bytes(text)

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from evreel.core.errors import EvreelError, NoFootageError
 from evreel.core.ranges import ALL_TIME
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import HOUR, SECOND, TimeRange
 from evreel.core.units import format_duration
 from evreel.footage.motion import MotionRegion, episodes
 from evreel.footage.times import Zone, format_range, format_time, iso_time
@@ -13,8 +13,7 @@ from evreel.store.archive import Archive
 from evreel.store.index.cameras import stored_name
 from evreel.store.model import DELETED, DELETED_FOR_ROOM, ERASED, QUEUED, Gap, Span, Thrifty
 
-_HOUR_US = 3600 * SECOND
-_REACHES_US = [_HOUR_US * 4**power for power in range(15)]
+_REACHES_US = [HOUR * 4**power for power in range(15)]
 """A search that widens by these steps reads only the neighbourhood, however large the archive is."""
 
 
@@ -80,11 +79,13 @@ class Listing:
 def answer(
     archive: Archive, camera: str | None, period: TimeRange, zone: Zone, motion_in: MotionRegion | None = None
 ) -> Listing:
-    camera, when = any_camera(archive, camera), format_range(period, zone)
+    when = format_range(period, zone)
     if motion_in is None:
-        spans = list_spans(archive, camera, period, zone)
-        summary = f"Footage {when}:" if spans else why_empty(archive, camera, period, zone)
-        return Listing(summary, spans, list_gaps(archive, camera, period, zone), [])
+        with archive.pinned() as archive:
+            spans = list_spans(archive, camera := any_camera(archive, camera), period, zone)
+            summary = f"Footage {when}:" if spans else why_empty(archive, camera, period, zone)
+            return Listing(summary, spans, list_gaps(archive, camera, period, zone), [])
+    camera = any_camera(archive, camera)
     # Asked first, so that a chunk which is examined meanwhile is in one answer or both.
     missing = unexamined(archive, camera, period)
     if found := list_motion(archive, camera, period, zone, motion_in):
@@ -199,5 +200,5 @@ def _nearest(archive: Archive, camera: str | None, period: TimeRange) -> Span | 
     for reach_us in _REACHES_US:
         if found := around(reach_us):
             # The edge of the search may have cut it short.
-            return min(around(min(map(distance_us, found)) + _HOUR_US), key=distance_us)
+            return min(around(min(map(distance_us, found)) + HOUR), key=distance_us)
     return None

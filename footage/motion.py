@@ -10,7 +10,7 @@ from typing import Self
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.sensor import GRID, Sensor
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import HOUR, TimeRange
 from evreel.store.archive import Archive
 from evreel.store.files.zones import Box
 from evreel.store.index import activity
@@ -64,7 +64,7 @@ class MotionRegion:
 def episodes(archive: Archive, camera: str, within: TimeRange, region: MotionRegion) -> list[TimeRange]:
     """The times at which something moved, whether or not they have been rendered."""
     with archive.shown_activity(camera, within) as (db, camera_id):
-        return list(activity.episodes(db, camera_id, within, region.cells(db, camera_id)))
+        return activity.episodes(db, camera_id, within, region.cells(db, camera_id))
 
 
 def moving_time_us(archive: Archive, camera: str, within: TimeRange, region: MotionRegion) -> int:
@@ -81,10 +81,8 @@ def next_episode(
     with archive.shown_activity(camera, side) as (db, camera_id):
         cells = region.cells(db, camera_id)
         nearest = next(activity.moving_seconds(db, camera_id, side, cells, forwards), None)
-        within = nearest and TimeRange.around(nearest.start_us, 7200 * SECOND).overlap(side)
-        return (
-            list(activity.episodes(db, camera_id, within, cells))[0 if forwards else -1] if within else None
-        )
+        within = nearest and TimeRange.around(nearest.start_us, 2 * HOUR).overlap(side)
+        return activity.episodes(db, camera_id, within, cells)[0 if forwards else -1] if within else None
 
 
 def _share(length: str, side: int) -> Fraction:

@@ -6,8 +6,7 @@ from urllib.parse import urlencode
 
 from evreel.core.errors import NoFootageError
 from evreel.core.ranges import any_within
-from evreel.core.time import TimeRange
-from evreel.footage.export.shots import first_frame_us, frame_count, frames_shown
+from evreel.core.time import TimeRange, first_frame_us, frame_count
 from evreel.store.archive import Archive
 from evreel.store.index import activity
 from evreel.store.index.cameras import camera_id_of
@@ -57,7 +56,7 @@ def clip_file(archive: Archive, camera: str, t_us: int, name: str) -> Path:
 
 def _listed(clip: Clip, doubts: list[TimeRange], route: str) -> ListedClip:
     # The name changes whenever a clip is replaced, so a browser may keep what it has fetched.
-    name, shown = clip.relative_path.rpartition("/")[2].partition(".")[0], frames_shown(clip)
+    name, shown = clip.relative_path.rpartition("/")[2].partition(".")[0], clip.frames_shown
     return ListedClip(
         url=f"{route}&at_us={clip.shown.start_us}&name={name}",
         start_us=clip.shown.start_us,

@@ -13,7 +13,7 @@ import numpy as np
 from evreel.core.errors import EvreelError
 from evreel.core.progress import Progress, counted, no_progress
 from evreel.core.recording import Recording
-from evreel.core.time import DEFAULT_FPS, SECOND, TimeRange, frame_times
+from evreel.core.time import DEFAULT_FPS, SECOND, TimeRange, frame_count
 from evreel.footage.export.drawing import shown
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import Kind, Output, provenance
@@ -54,7 +54,7 @@ def reconstruct_frames(
     if isinstance(recording, Bounded):
         if isinstance(chosen, TimeRange):
             recording.seek(chosen.start_us - engine.warm_up_us)
-        elif chosen is None and (whole := recording.period) and _is_between_frames(whole, fps):
+        elif chosen is None and (whole := recording.period) and not frame_count(whole, fps):
             chosen = [whole.start_us + whole.duration_us // 2]
     stream = Stream(recording.sensor, recording.has_frames, options.exposure_us)
     if chosen is None or isinstance(chosen, TimeRange):
@@ -104,10 +104,6 @@ def load(options: RenderOptions) -> Engine:
 
 def _named(engine: EngineOptions) -> EngineOptions:
     return replace(engine, name=engine.name or EngineOptions().name)
-
-
-def _is_between_frames(period: TimeRange, fps: Fraction) -> bool:
-    return period.duration_us * fps < SECOND and not len(frame_times(period, fps))
 
 
 def _rates(options: RenderOptions) -> tuple[Fraction, Fraction]:

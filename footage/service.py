@@ -17,7 +17,8 @@ from evreel.footage.listing import Listing, the_only
 from evreel.footage.motion import MotionRegion
 from evreel.footage.options import RenderOptions
 from evreel.footage.output import STILLS, Output
-from evreel.footage.times import BEFORE_1973, Time, Zone, on_own_clock, parse_range, parse_time
+from evreel.footage.time_parsing import on_own_clock, parse_range, parse_time
+from evreel.footage.times import BEFORE_1973, Time, Zone
 from evreel.store.model import Gap, RunSummary, Span
 
 if TYPE_CHECKING:  # a listing loads no numpy

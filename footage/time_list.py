@@ -9,16 +9,8 @@ from pathlib import Path
 from evreel.core.errors import EvreelError
 from evreel.core.time import MILLISECOND, SECOND, TimeRange
 from evreel.core.units import parse_duration
-from evreel.footage.times import (
-    BEFORE_1973,
-    Time,
-    Zone,
-    format_range,
-    on_own_clock,
-    parse_range,
-    parse_time,
-    unix_text,
-)
+from evreel.footage.time_parsing import on_own_clock, parse_range, parse_time
+from evreel.footage.times import BEFORE_1973, Time, Zone, format_range, unix_text
 
 logger = logging.getLogger(__name__)
 

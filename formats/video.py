@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 
 import av
@@ -136,3 +136,9 @@ def _encode(path: Path, images: Pictures, fps: Fraction, tags: Tags, effort: Eff
             packet.stream = stream
             container.mux_one(packet)
     return encoder.count
+
+
+def cut_video(path: Path, frames: slice, fps: Fraction) -> bytes:
+    """Return an MP4 of some of a clip's frames."""
+    images = (image for _, image in islice(read_video(path), frames.start, frames.stop))
+    return encode_video(images, fps, {"comment": video_info(path).tags.get("comment", "")})

@@ -56,8 +56,8 @@ def changing(data: Path, what: Change) -> Iterator[tuple[int, "Store | None"]]:
     deadline_s = time.monotonic() + _PATIENCE_S
     with ExitStack() as stack:
         while (number := _ask(folder, what)) is None:
+            from evreel.formats.video import cut_video
             from evreel.server.changes import apply  # slow to import
-            from evreel.server.upkeep import cut_video
             from evreel.store.writer import open_store
 
             try:

@@ -14,6 +14,7 @@ from evreel.core.notify import Notifier
 from evreel.core.replace import sweep
 from evreel.footage.engines import note_engines
 from evreel.footage.local import LocalFootage
+from evreel.formats.video import cut_video
 from evreel.server.alerts.dispatcher import Dispatcher
 from evreel.server.change_requests import Change, FinishErasing, Hurry, Rename
 from evreel.server.changes import apply
@@ -28,7 +29,7 @@ from evreel.server.render.placement import LocalPlacement, Placement
 from evreel.server.render.rig_keeper import RigKeeper
 from evreel.server.render.scheduler import Scheduler
 from evreel.server.settings import ServerSettings
-from evreel.server.upkeep import Upkeep, cut_video
+from evreel.server.upkeep import Upkeep
 from evreel.server.waker import Waker
 from evreel.store.files.lock import set_read_group
 from evreel.store.files.renamed import present_names

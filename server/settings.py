@@ -9,17 +9,17 @@ from typing import Any, Self, TypeVar
 from evreel.core.engine_options import EngineOptions, parse_changes
 from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND
-from evreel.core.units import parse_age, parse_fps, parse_size
+from evreel.core.units import parse_age, parse_byte_limit, parse_fps
 from evreel.reconstruct.registry import kind_of
+from evreel.store.limits import KINDS, CameraLimits, Limit, Limits
 from evreel.store.model import Rendering
-from evreel.store.status import KINDS, CameraLimits, Limit, Limits
 
 T = TypeVar("T")
 
 _LIMITS = {
     f"{kind}-max-{what}": parse
     for kind in KINDS
-    for what, parse in (("age", parse_age), ("bytes", parse_size))
+    for what, parse in (("age", parse_age), ("bytes", parse_byte_limit))
 }
 
 

@@ -3,12 +3,9 @@
 import logging
 import time
 from collections.abc import Iterator
-from fractions import Fraction
-from itertools import islice
-from pathlib import Path
 
 from evreel.core.time import TimeRange
-from evreel.formats.video import encode_video, read_video, video_info
+from evreel.formats.video import cut_video
 from evreel.server.settings import ServerSettings
 from evreel.store.edits import erase
 from evreel.store.jobs import rerender
@@ -19,12 +16,6 @@ from evreel.store.writer import Store
 logger = logging.getLogger(__name__)
 
 _WARN_EVERY_S = 6 * 3600
-
-
-def cut_video(path: Path, frames: slice, fps: Fraction) -> bytes:
-    """Return an MP4 of some of a clip's frames."""
-    images = (image for _, image in islice(read_video(path), frames.start, frames.stop))
-    return encode_video(images, fps, {"comment": video_info(path).tags.get("comment", "")})
 
 
 class Upkeep:

@@ -12,7 +12,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from evreel.core.ranges import ALL_TIME, any_within, intersection, merged, without
+from evreel.core.ranges import ALL_TIME, any_within, intersection, union, without
 from evreel.core.sensor import Sensor
 from evreel.core.time import TimeRange
 from evreel.store.files.erased import erased_time, erasures
@@ -234,7 +234,7 @@ class Archive(IndexReader):
             it for period, row in shown if is_exact for it in thrift.parts_of(db, row["run_id"], period)
         ]
         starts = [each.start_us for each in thrifty]
-        for period, _ in merged((period, None) for period, _ in shown):
+        for period in union(period for period, _ in shown):
             own = thrifty[bisect_left(starts, period.start_us) : bisect_left(starts, period.end_us)]
             yield Span(
                 scope.camera, period, any_within(hiding, period), any_within(doubts, period), tuple(own)

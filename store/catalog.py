@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from evreel.core.errors import EvreelError
 from evreel.core.ranges import shifted, without
 from evreel.core.time import END_OF_TIME_US, TimeRange
 from evreel.store.files.folder import Folder
@@ -21,7 +20,7 @@ from evreel.store.index.connection import add_to_rate, insert, insert_merged
 from evreel.store.jobs import plan
 from evreel.store.model import StoredRun, period_of
 from evreel.transport import chunk as wire
-from evreel.transport.envelope import MalformedError, require
+from evreel.transport.envelope import require
 from evreel.transport.greeting import Hello
 
 _MOST = 2**62
@@ -45,17 +44,6 @@ def find_run(db: sqlite3.Connection, camera: str, name: str) -> StoredRun | None
         [camera, name],
     ).fetchone()
     return StoredRun.load(db, row["id"]) if row else None
-
-
-def read_run(path: Path) -> RunFacts:
-    """Read a run's facts from its folder. Raises EvreelError, naming the file."""
-    cure = "Restore it, or run `evreel check --repair`."
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=RunFacts)
-    except FileNotFoundError as error:
-        raise EvreelError(f"{path} is missing. {cure}") from error
-    except (msgspec.DecodeError, UnicodeDecodeError, MalformedError) as error:
-        raise EvreelError(f"{path} is damaged: {error}. {cure}") from error
 
 
 def logs_in(directory: Path) -> list[tuple[int, Path]]:

@@ -15,6 +15,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events
 from evreel.core.ranges import ALL_TIME, shifted
 from evreel.core.recording import Keyframe
+from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.store.archive import Archive
 from evreel.store.device_requests import requests_of
@@ -25,7 +26,7 @@ from evreel.store.index.overlaps import Precedence, add_precedence, overlaps_in,
 from evreel.store.index.ranges import runs_in
 from evreel.store.model import StoredRun
 from evreel.store.originals import StoredRecording
-from evreel.transport.chunk import MAX_SIDE, Chunk, parse_chunk
+from evreel.transport.chunk import Chunk, parse_chunk
 from evreel.transport.codec import decode_events
 from evreel.transport.keyframes import KeyframeDecoder
 from evreel.transport.requests import PULL

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, hull, intersection, union
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import HOUR, SECOND, TimeRange
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.erased import erased_time, erasures
 from evreel.store.files.folder import Folder
@@ -26,7 +26,6 @@ MAX_EPISODE_US = 600 * SECOND
 LEAD_US = SECOND
 """How much of the footage on either side of an episode is played, exported and kept with it."""
 
-_HOUR_US = 3600 * SECOND
 _PART_US, _PARTS = SECOND, 8
 """A part may be this long, or as long as one of so many in its episode so far."""
 
@@ -91,7 +90,7 @@ def episodes_in(
     folder: Folder, camera: str, within: TimeRange, *, forwards: bool = True
 ) -> Iterator[Episode]:
     """Yield the episodes that overlap the range, whole and by their start. Files are read as needed."""
-    hours = range((within.start_us - MAX_EPISODE_US) // _HOUR_US, within.end_us // _HOUR_US + 1)
+    hours = range((within.start_us - MAX_EPISODE_US) // HOUR, within.end_us // HOUR + 1)
     stored: Sequence[int] = hours
     if len(hours) > 48:
         names = (path.stem for path in _file(folder, camera, 0).parent.glob("*.json"))
@@ -113,10 +112,10 @@ def overlap_test(folder: Folder, camera: str) -> Callable[[TimeRange], bool]:
 
     @lru_cache(4)
     def around(hour: int) -> list[TimeRange]:
-        within = TimeRange(hour * _HOUR_US - LEAD_US, (hour + 1) * _HOUR_US + MAX_CLIP_US + LEAD_US)
+        within = TimeRange(hour * HOUR - LEAD_US, (hour + 1) * HOUR + MAX_CLIP_US + LEAD_US)
         return eventful_time(folder, camera, within)
 
-    return lambda period: any(map(period.overlap, around(period.start_us // _HOUR_US)))
+    return lambda period: any(map(period.overlap, around(period.start_us // HOUR)))
 
 
 def keep(db: sqlite3.Connection, folder: Folder, camera: str, episode: Episode) -> Episode | None:
@@ -130,7 +129,7 @@ def keep(db: sqlite3.Connection, folder: Folder, camera: str, episode: Episode) 
             is_erased = any(map(part.period.overlap, erased_time(erased, camera, part.run)))
             parts.append(_cut(Part(part.run, part.period, left[0].start_us) if is_erased else part, left))
     kept = replace(episode, parts=tuple(parts)) if parts else None
-    known = _read(path := _file(folder, camera, first_start_us(episode.id) // _HOUR_US))
+    known = _read(path := _file(folder, camera, first_start_us(episode.id) // HOUR))
     others = [each for each in known if each.id != episode.id]
     if not (now := sorted([*others, *filter(None, [kept])], key=lambda each: each.period)):
         path.unlink(missing_ok=True)

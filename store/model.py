@@ -8,12 +8,10 @@ from typing import NamedTuple, Self
 
 from evreel.core.engine_options import EngineOptions
 from evreel.core.sensor import Sensor
-from evreel.core.time import SECOND, TimeRange, Times, frame_times
+from evreel.core.time import SECOND, TimeRange, Times, frame_count, frame_times
 
 MAX_CLIP_US = 30 * SECOND
 """The schema holds clips to this length."""
-
-DAY_US = 86_400 * SECOND
 
 
 MAX_FAILURES = 3
@@ -132,6 +130,12 @@ class Clip(NamedTuple):
     def path(self) -> Path:
         """Joined only when asked for, since that costs more than all the rest of listing a clip."""
         return self.root / self.relative_path
+
+    @property
+    def frames_shown(self) -> range:
+        """The numbers of the file's frames that lie in `shown`."""
+        start = frame_count(TimeRange(self.period.start_us, self.shown.start_us), self.fps)
+        return range(start, start + frame_count(self.shown, self.fps))
 
     @property
     def frame_times(self) -> Times:

@@ -16,7 +16,7 @@ from evreel.store.files import clips, log, trash
 from evreel.store.files.durable import sync
 from evreel.store.files.erased import erased_time, erasures
 from evreel.store.files.folder import Folder
-from evreel.store.files.runs import RUN_FILE, RunFacts
+from evreel.store.files.runs import RUN_FILE, RunFacts, read_run
 from evreel.store.index import activity, unexamined
 from evreel.store.index.clips import add_clip, drop_replaced
 from evreel.store.index.connection import add_to_counter, next_stamp, transaction
@@ -82,7 +82,7 @@ def _resume_jobs(db: sqlite3.Connection, folder: Folder) -> None:
 def _runs(folder: Folder) -> Iterator[tuple[RunFacts, Path]]:
     for directory in folder.cameras.glob("*/originals/*/"):
         try:
-            yield catalog.read_run(directory / RUN_FILE), directory
+            yield read_run(directory / RUN_FILE), directory
         except EvreelError as error:
             if catalog.logs_in(directory):
                 logger.error("%s", error)

@@ -1,7 +1,6 @@
 """How the cameras, the queue and the disk stand: the one source of `status`, HTTP and the metrics."""
 
 import json
-import math
 import sqlite3
 from dataclasses import asdict, dataclass, field, replace
 from typing import Literal
@@ -15,66 +14,18 @@ from evreel.store.device_settings import SettingStatus, settings_of
 from evreel.store.files.clock import lag_us
 from evreel.store.files.folder import Folder
 from evreel.store.files.protection import Protection, protections
-from evreel.store.files.space import room_bytes
+from evreel.store.forecast import DiskStatus, disk_warnings, forecast
 from evreel.store.index.overlaps import Stack
 from evreel.store.index.ranges import extent_of
 from evreel.store.index.reading import counter, failures_of, queue_of
-from evreel.store.model import DAY_US, IS_FAILED, UNPLANNED_OF_RERENDER, Failure, QueueStatus
+from evreel.store.limits import Limits
+from evreel.store.model import IS_FAILED, UNPLANNED_OF_RERENDER, Failure, QueueStatus
 from evreel.transport.greeting import Uplink
 
 SILENCE_US = 30 * SECOND
 """A camera or a server that has said nothing for this long is taken to be gone."""
 
 _FAILURES_SHOWN = 10
-_WARNING_DAYS = 7
-
-Kind = Literal["originals", "video"]
-KINDS: tuple[Kind, ...] = ("originals", "video")
-
-
-@dataclass(frozen=True, slots=True)
-class Limit:
-    max_age_us: int | None = None
-    max_bytes: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class CameraLimits:
-    originals: Limit = Limit()
-    video: Limit = Limit()
-
-    def of(self, kind: Kind) -> Limit:
-        return self.originals if kind == "originals" else self.video
-
-
-@dataclass(frozen=True, slots=True)
-class Limits(CameraLimits):
-    """What retention keeps to. A camera's own age replaces the common one, and its own sizes hold as well."""
-
-    keep_free_bytes: int | None = None
-    by_camera: dict[str, CameraLimits] = field(default_factory=dict)
-    episodes_max_age_us: int | None = None
-
-    def check(self) -> None:
-        """Raise EvreelError if the episodes' age could never spare anything."""
-        ages = filter(None, (own.video.max_age_us for own in (self, *self.by_camera.values())))
-        if self.episodes_max_age_us and not any(age_us < self.episodes_max_age_us for age_us in ages):
-            raise EvreelError(
-                "Episodes are to be kept longer than other video, but that has no shorter limit.",
-                "Give one, such as --video-max-age 2d.",
-            )
-
-    def of_camera(self, camera: str) -> CameraLimits:
-        return self.by_camera.get(camera, CameraLimits())
-
-    def max_age_us(self, camera: str, kind: Kind) -> int | None:
-        return self.of_camera(camera).of(kind).max_age_us or self.of(kind).max_age_us
-
-    @property
-    def spare_video(self) -> bool:
-        """Whether no limit deletes video, so that any that is missing went only for want of room."""
-        videos = [self.video, *(own.video for own in self.by_camera.values())]
-        return not self.keep_free_bytes and set(videos) == {Limit()}
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,23 +98,6 @@ class CameraStatus:
 
 
 @dataclass(frozen=True, slots=True)
-class DiskStatus:
-    """The disk's room.
-
-    `days_until_full` is None if nothing is arriving, or if retention will stop the growth in time.
-
-    The two lengths are how far back each kind will reach under the limits, or None if no limit ends it.
-    """
-
-    free_bytes: int
-    bytes_per_day: int
-    days_until_full: float | None
-    limits: Limits
-    originals_kept_us: int | None = None
-    video_kept_us: int | None = None
-
-
-@dataclass(frozen=True, slots=True)
 class ServerStatus:
     running: bool
     workers: int
@@ -213,7 +147,7 @@ def read_status(db: sqlite3.Connection, folder: Folder, overlaps: dict[str, list
     running = bool(row) and _is_recent(row["alive_us"])
     lag, rows = lag_us(folder), db.execute("SELECT * FROM cameras ORDER BY name")
     cameras = [_camera(db, row, report, lag, overlaps[row["name"]]) for row in rows]
-    disk = _disk(db, folder, report.limits, cameras)
+    disk = forecast(db, folder, report.limits)
     engines = [_with_load(engine, cameras) for engine in report.engines] if running else []
     problem = report.problem if running else None
     try:
@@ -230,17 +164,8 @@ def read_status(db: sqlite3.Connection, folder: Folder, overlaps: dict[str, list
         rerenders=unfinished_rerenders(db),
         protected=protected,
         refused_messages=counter(db, "refused_messages"),
-        warnings=_warnings(disk),
+        warnings=disk_warnings(disk),
     )
-
-
-def _warnings(disk: DiskStatus) -> list[str]:
-    if disk.days_until_full is None or disk.days_until_full >= _WARNING_DAYS:
-        return []
-    return [
-        f"The disk will be full in {disk.days_until_full:.1f} days. Video that can be rendered again is then"
-        " deleted, and after that recording stops. Make room, or give `evreel serve` --keep-free."
-    ]
 
 
 def _never_connected(folder: Folder, report: ServerReport, known: list[CameraStatus]) -> list[CameraStatus]:
@@ -325,47 +250,3 @@ def _with_load(engine: EngineStatus, cameras: list[CameraStatus]) -> EngineStatu
     live = (camera for camera in cameras if camera.engine == engine.name and camera.health == "recording")
     needed = sum(1 / camera.render_speed for camera in live if camera.render_speed)
     return replace(engine, load=round(needed / engine.workers, 2)) if needed and engine.workers else engine
-
-
-def _disk(db: sqlite3.Connection, folder: Folder, limits: Limits, cameras: list[CameraStatus]) -> DiskStatus:
-    """Forecast as if each live camera that has sent footage within a day went on recording all the time."""
-    # A first chunk may be a keyframe and a few milliseconds, so it counts as a second.
-    rows = db.execute(
-        "SELECT kind, name, bytes / max(days, ?) FROM rates JOIN cameras ON cameras.id = camera_id"
-        " WHERE received_us > ? AND days AND cameras.id IN (SELECT camera_id FROM runs WHERE is_live)",
-        [SECOND / DAY_US, now_us() - lag_us(folder) - DAY_US],
-    ).fetchall()
-    rates, most = dict.fromkeys(KINDS, 0.0), dict.fromkeys(KINDS, 0.0)
-    for kind, name, per_day in rows:
-        rates[kind] += per_day
-        by_age = per_day * (limits.max_age_us(name, kind) or math.inf) / DAY_US
-        most[kind] += min(by_age, limits.of_camera(name).of(kind).max_bytes or math.inf)
-    days = {
-        kind: min(most[kind], limits.of(kind).max_bytes or math.inf) / rates[kind]
-        for kind in KINDS
-        if rates[kind]
-    }
-    sizes = {
-        "originals": sum(camera.original_bytes for camera in cameras),
-        "video": sum(camera.video_bytes for camera in cameras),
-    }
-    free = max(0, room_bytes(folder))
-    growth = [(rates[kind], max(0, days[kind] - sizes[kind] / rates[kind])) for kind in days]
-    until_full = None if limits.keep_free_bytes and free else days_until_full(free, growth)
-    if limits.keep_free_bytes:
-        capacity = sum(sizes.values()) + free
-        capacity -= limits.keep_free_bytes * (capacity > limits.keep_free_bytes)
-        held = days_until_full(capacity, [(rates[kind], days[kind]) for kind in days], digits=6)
-        days = {kind: min(days[kind], math.inf if held is None else held) for kind in days}
-    kept_us = (round(days[kind] * DAY_US) if days.get(kind, math.inf) < math.inf else None for kind in KINDS)
-    return DiskStatus(free, round(sum(rates.values())), until_full, limits, *kept_us)
-
-
-def days_until_full(free_bytes: float, growth: list[tuple[float, float]], digits: int = 2) -> float | None:
-    """Forecast when the disk fills, if each kind of footage grows by so many bytes a day for so many days."""
-    for _, until in sorted(growth, key=lambda kind: kind[1]):
-        growing = sum(per_day for per_day, days in growth if days >= until)
-        stopped = sum(per_day * days for per_day, days in growth if days < until)
-        if growing and (free_bytes - stopped) / growing < until:
-            return round((free_bytes - stopped) / growing, digits)
-    return None

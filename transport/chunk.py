@@ -12,6 +12,7 @@ from evreel.core.events import Sensor
 from evreel.core.motion import GRID, Motion
 from evreel.core.recording import Codec
 from evreel.core.rig import MAX_DELAY_US, FrameCamera
+from evreel.core.sensor import MAX_SIDE as MAX_SIDE
 from evreel.core.time import END_OF_TIME_US, SECOND, TimeRange
 from evreel.transport.envelope import check_camera_name, check_counts, check_text, require, unseal
 
@@ -19,7 +20,6 @@ MAX_PERIOD_US = SECOND
 MAX_EVENTS = 2**22
 MAX_PIXELS = 2**23
 """The most pixels in a sensor, and in all the keyframes of one chunk together."""
-MAX_SIDE = 4096
 MAX_KEYFRAMES = 256
 MAX_BASE_AGE_US = 600 * SECOND
 MAX_CHAIN = 2048
@@ -29,8 +29,6 @@ MAX_HOLD_US = 7 * SECOND
 MAX_LOSSES = 64
 SPLIT_VERSION = 3
 """The first version of the wire format in which events may be split."""
-
-Clock = Literal["live", "recorded"]
 
 
 def check_bin(bin_us: int) -> None:
@@ -56,7 +54,7 @@ class Run:
     model: str
     sensor: Sensor
     has_frames: bool
-    clock: Clock
+    clock: Literal["live", "recorded"]
     bin_us: int
     clock_id: str = ""
     """Which of the edge's clocks timed a live run. Its `Hello` gives that clock's offset."""

@@ -15,7 +15,7 @@ from typing import Literal
 
 import msgspec
 
-from evreel.core.time import MILLISECOND, SECOND
+from evreel.core.time import HOUR, MILLISECOND, SECOND
 from evreel.transport.greeting import MAX_CLOCKS, ClockOffset
 from evreel.transport.spool import read_saved, write_whole
 from evreel.transport.steady import Host, this_host
@@ -29,7 +29,7 @@ _MAX_DRIFT = 500 * _PPM
 _WANDER = 5 * _PPM
 """How fast a reading goes stale, as the crystal warms and cools."""
 _DRIFT_PRECISION = 2 * _PPM
-_DRIFT_SPAN_US = 6 * 3600 * SECOND
+_DRIFT_SPAN_US = 6 * HOUR
 _GOOD_DOUBT_US = 10 * MILLISECOND
 _MAX_DOUBT_US = 100 * MILLISECOND
 """A slower exchange has probably queued one way only, so its middle means nothing."""

@@ -17,7 +17,7 @@ MAX_NAME_LENGTH = 64
 MAX_TEXT_LENGTH = 500
 MAX_COUNT = 2**48
 
-Record = TypeVar("Record")
+T = TypeVar("T")
 
 
 class MalformedError(EvreelError):
@@ -37,7 +37,7 @@ def seal(record: Any) -> bytes:
     return message
 
 
-def unseal(message: bytes, *kinds: type[Record]) -> Record:
+def unseal(message: bytes, *kinds: type[T]) -> T:
     """The validated record in a message, which must be of one of `kinds`. Raises MalformedError."""
     require(len(message) <= MAX_MESSAGE_BYTES, f"a message may take at most {MAX_MESSAGE_BYTES} bytes")
     try:

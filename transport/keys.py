@@ -16,6 +16,15 @@ class CameraKeys:
     secret: bytes = field(repr=False)
     server_public: bytes
 
+    @classmethod
+    def of(cls, secret: bytes | None, server_public: bytes | None) -> "CameraKeys | None":
+        """Return the pair, or None if neither is given. Raises EvreelError if only one is."""
+        if (secret is None) != (server_public is None):
+            raise EvreelError(
+                "--key and --server-key go together. Use the file from `evreel enroll` as it is."
+            )
+        return cls(secret, server_public) if secret and server_public else None
+
 
 def parse_key(text: str) -> bytes:
     """The inverse of `key.hex()`. The error leaves the text out, since it may be most of a secret."""

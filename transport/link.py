@@ -76,13 +76,13 @@ class Link:
         """The ticket and message of each reply that has come, waiting this long for the first."""
         if wait_s:
             self._socket.poll(round(wait_s * 1000))
-        while _has_message(self._socket):
+        while has_message(self._socket):
             ticket, *rest = self._socket.recv_multipart()
             yield ticket, b"".join(rest)
 
     def link_events(self) -> Iterator[LinkEvent]:
         """What has befallen the connection. After any of them, what was sent may be lost."""
-        while _has_message(self._monitor):
+        while has_message(self._monitor):
             # Not pyzmq's parser, whose module imports asyncio.
             link_event = LinkEvent(int.from_bytes(self._monitor.recv_multipart()[0][:2], sys.byteorder))
             if link_event in (LinkEvent.UNKNOWN_KEY, LinkEvent.MISMATCH):
@@ -113,6 +113,6 @@ class Link:
             raise EvreelError(f"Cannot connect to {self.address}: {error.strerror}.") from error
 
 
-def _has_message(socket: zmq.Socket[bytes]) -> bool:
+def has_message(socket: zmq.Socket[bytes]) -> bool:
     """Ask as `poll(0)` does, for a fraction of its cost."""
     return bool(int(socket.get(zmq.EVENTS)) & zmq.POLLIN.value)

@@ -7,8 +7,9 @@ import zstandard
 from numpy.typing import NDArray
 
 from evreel.core.events import Sensor
+from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import END_OF_TIME_US
-from evreel.transport.chunk import MAX_PIXELS, MAX_SIDE, PackedKeyframe
+from evreel.transport.chunk import MAX_PIXELS, PackedKeyframe
 from evreel.transport.envelope import MalformedError, require
 
 WATCH_S = 3.0

@@ -26,7 +26,8 @@ def _read(given: Given) -> None:
 
     start_us = None
     if starts_at := given.pop("starts_at"):
-        from evreel.footage.times import parse_time, parse_zone
+        from evreel.footage.time_parsing import parse_time
+        from evreel.footage.times import parse_zone
 
         start_us = parse_time(starts_at, parse_zone(given.get("tz") or "local"))
     if not (has_frames := (given.get("frames_from") or "").lower() != NO_FRAMES):

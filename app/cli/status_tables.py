@@ -5,20 +5,14 @@ from collections.abc import Sequence
 import click
 
 from evreel.cli.tables import print_table
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import DAY, HOUR, SECOND, TimeRange
 from evreel.core.units import format_bytes, format_duration, quantity
 from evreel.footage.times import Zone, format_range, format_time
 from evreel.store.device_settings import SettingStatus
 from evreel.store.files.protection import Protection
-from evreel.store.status import (
-    KINDS,
-    CameraLimits,
-    CameraStatus,
-    DiskStatus,
-    EngineStatus,
-    ServerStatus,
-    Status,
-)
+from evreel.store.forecast import DiskStatus
+from evreel.store.limits import KINDS, CameraLimits
+from evreel.store.status import CameraStatus, EngineStatus, ServerStatus, Status
 from evreel.transport.greeting import Uplink
 
 
@@ -154,7 +148,7 @@ def _limits(limits: CameraLimits) -> list[str]:
 
 
 def _roughly(length_us: int) -> str:
-    units_us = [SECOND * unit_s for unit_s in (60, 3600, 86_400) if 2 * SECOND * unit_s <= length_us]
+    units_us = [unit_us for unit_us in (60 * SECOND, HOUR, DAY) if 2 * unit_us <= length_us]
     unit_us = max(units_us, default=SECOND)
     return format_duration(round(length_us / unit_us) * unit_us)
 

@@ -7,12 +7,12 @@ from pathlib import Path
 from evreel.core.errors import EvreelError, NoFootageError
 from evreel.core.progress import Progress, counted
 from evreel.core.ranges import hull
-from evreel.core.time import TimeRange
+from evreel.core.time import TimeRange, frame_count
 from evreel.footage.export.drawing import shown
 from evreel.footage.export.finder import Finder
 from evreel.footage.export.movie import Movie
 from evreel.footage.export.review import write_review
-from evreel.footage.export.shots import Shot, frame_count, usual_fps
+from evreel.footage.export.shots import Shot, usual_fps
 from evreel.footage.output import Kind, Output, provenance
 from evreel.footage.service import Exported, When
 from evreel.footage.times import format_range, iso_time

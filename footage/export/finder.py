@@ -8,9 +8,17 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from evreel.core.errors import NoFootageError
 from evreel.core.ranges import ALL_TIME, merged, topmost
 from evreel.core.replace import NoFramesError
-from evreel.core.time import DEFAULT_FPS, MILLISECOND, SECOND, TimeRange, frame_times
+from evreel.core.time import (
+    DEFAULT_FPS,
+    MILLISECOND,
+    SECOND,
+    TimeRange,
+    first_frame_us,
+    frame_count,
+    frame_times,
+)
 from evreel.core.units import format_duration
-from evreel.footage.export.shots import Shot, first_frame_us, frame_count, stored_shots, usual_fps
+from evreel.footage.export.shots import Shot, stored_shots, usual_fps
 from evreel.footage.listing import why_empty
 from evreel.footage.options import RenderOptions
 from evreel.store.archive import Archive

@@ -10,10 +10,10 @@ from evreel.core.events import Sensor
 from evreel.core.progress import Progress, counted
 from evreel.core.recording import Image
 from evreel.core.replace import NoFramesError
-from evreel.core.time import TimeRange, frame_times
+from evreel.core.time import TimeRange, frame_count, frame_times
 from evreel.core.units import format_duration
 from evreel.footage.export.drawing import gap_card, shown
-from evreel.footage.export.shots import Shot, frame_count
+from evreel.footage.export.shots import Shot
 from evreel.footage.options import RenderOptions
 from evreel.footage.times import format_time
 from evreel.formats.join import Excerpt, Part

@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 
-from evreel.core.time import DEFAULT_FPS
+from evreel.core.time import DEFAULT_FPS, frame_count
 from evreel.footage.engines import camera_engine
-from evreel.footage.export.shots import Shot, frame_count
+from evreel.footage.export.shots import Shot
 from evreel.footage.options import RenderOptions
 from evreel.reconstruct.engine import Frame, Stream
 from evreel.reconstruct.registry import kind_of, load_engine

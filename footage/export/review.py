@@ -21,10 +21,10 @@ from evreel.core.progress import Progress
 from evreel.core.ranges import intersection
 from evreel.core.recording import Image
 from evreel.core.replace import NoFramesError, scratch_in
-from evreel.core.time import SECOND, TimeRange, frame_times
+from evreel.core.time import SECOND, TimeRange, frame_count, frame_times
 from evreel.footage.export.drawing import fitted, with_caption
 from evreel.footage.export.movie import Movie, at_rate
-from evreel.footage.export.shots import Shot, frame_count
+from evreel.footage.export.shots import Shot
 from evreel.footage.times import Zone, to_datetime
 from evreel.formats.h264 import Pictures
 from evreel.formats.join import Excerpt, join_videos

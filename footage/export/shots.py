@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from evreel.core.events import Sensor
-from evreel.core.time import SECOND, TimeRange, frame_times
+from evreel.core.time import TimeRange, frame_count, frame_times
 from evreel.footage.options import SCREEN_FPS
 from evreel.formats.join import Excerpt
 from evreel.formats.video import video_info
 from evreel.reconstruct.engine import Frame
 from evreel.store.archive import Archive
-from evreel.store.files.rigs import rigs_file
 from evreel.store.model import Clip
 
 
@@ -31,21 +30,9 @@ class Shot:
 
 def stored_shots(archive: Archive, camera: str, period: TimeRange) -> list[Shot]:
     clips = [clip for clip in archive.clips(camera, period) if frame_count(clip.shown, clip.fps)]
-    if rigs_file(archive.folder, camera).exists():  # a second camera's video has a size of its own
+    if archive.folder.rigs(camera).exists():  # a second camera's video has a size of its own
         clips = [clip._replace(sensor=video_info(clip.path).size) for clip in clips]
     return [_stored(clip) for clip in clips]
-
-
-def frame_count(period: TimeRange, fps: Fraction) -> int:
-    """The length of `frame_times(period, fps)`, at no cost even for a gap of years."""
-    frames, us = fps.numerator, fps.denominator * SECOND  # Fractions would take ten times as long.
-    return -period.start_us * frames // us - -period.end_us * frames // us
-
-
-def first_frame_us(period: TimeRange, fps: Fraction) -> int:
-    """The time of the first frame from the start of a period on."""
-    frames, us = fps.numerator, fps.denominator * SECOND
-    return -(-period.start_us * frames // us) * us // frames
 
 
 def usual_fps(shots: list[Shot]) -> Fraction:
@@ -56,15 +43,8 @@ def usual_fps(shots: list[Shot]) -> Fraction:
     return max([lengths.most_common(1)[0][0], *(fps for fps in lengths if fps <= SCREEN_FPS)])
 
 
-def frames_shown(clip: Clip) -> range:
-    """The numbers of a clip's frames that are shown."""
-    start = frame_count(TimeRange(clip.period.start_us, clip.shown.start_us), clip.fps)
-    return range(start, start + frame_count(clip.shown, clip.fps))
-
-
 def _stored(clip: Clip) -> Shot:
-    shown = frames_shown(clip)
-    excerpt = Excerpt(clip.path, shown.start, shown.stop)
+    excerpt = Excerpt(clip.path, clip.frames_shown.start, clip.frames_shown.stop)
 
     def decode() -> Iterator[Frame]:
         for t_us, image in zip(frame_times(clip.shown, clip.fps).tolist(), excerpt.images(), strict=True):

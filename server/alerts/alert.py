@@ -11,7 +11,7 @@ from evreel.footage.times import iso_time
 
 _LATE_US = 30 * SECOND
 
-Kind = Literal[
+AlertKind = Literal[
     "episode_start",
     "episode_end",
     "episode_late",
@@ -31,7 +31,7 @@ def is_late(t_us: int) -> bool:
 class Alert:
     """Something that happened at `time_us`. docs/alerts.md explains each field."""
 
-    kind: Kind
+    kind: AlertKind
     message: str
     camera: str | None = None
     time_us: int = field(default_factory=now_us)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from urllib.parse import urlencode
 
-from evreel.core.time import SECOND, now_us
+from evreel.core.time import DAY, now_us
 from evreel.core.units import format_duration
 from evreel.footage.episodes import listed
 from evreel.footage.times import format_time, unix_text
-from evreel.server.alerts.alert import Alert, Kind, is_late
+from evreel.server.alerts.alert import Alert, AlertKind, is_late
 from evreel.server.alerts.outbox import Address, Outbox, Receiver
 from evreel.server.alerts.troubles import Troubles
 from evreel.server.alerts.webhook import Webhook
@@ -17,7 +17,7 @@ from evreel.server.share import Share
 from evreel.store.archive import Archive
 from evreel.store.episodes import Episode
 
-_PICTURE_LASTS_US = 86_400 * SECOND
+_PICTURE_LASTS_US = DAY
 
 
 class Dispatcher:
@@ -56,7 +56,7 @@ class Dispatcher:
         """Tell of an episode's start or end. One that is found late is told of once, when it is whole."""
         period, zones = episode.period, episode.whole.zones
         place, length = camera + f" ({', '.join(zones)})" * bool(zones), format_duration(period.duration_us)
-        kind: Kind
+        kind: AlertKind
         if episode.ongoing and is_late(period.start_us):
             self._unannounced.add(episode.id)
             return

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from evreel.server.alerts.alert import Alert, Kind
+from evreel.server.alerts.alert import Alert, AlertKind
 from evreel.store.status import Status
 
 
@@ -10,7 +10,7 @@ class Troubles:
     """Tells of each trouble once, and again only after it has passed."""
 
     def __init__(self) -> None:
-        self._standing: set[tuple[Kind, str | None]] = set()
+        self._standing: set[tuple[AlertKind, str | None]] = set()
         self._recording: set[str] = set()
         """Only a camera that has recorded live can go silent. A file that was sent has merely ended."""
 

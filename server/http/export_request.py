@@ -11,9 +11,8 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import intersection
-from evreel.core.time import DEFAULT_FPS, MILLISECOND, SECOND, TimeRange
+from evreel.core.time import DEFAULT_FPS, HOUR, MILLISECOND, SECOND, TimeRange, frame_count
 from evreel.core.units import format_bytes, format_duration
-from evreel.footage.export.shots import frame_count
 from evreel.footage.listing import TooLargeError
 from evreel.footage.local import LocalFootage
 from evreel.footage.options import RenderOptions
@@ -23,7 +22,7 @@ from evreel.formats.pngs import TIMESTAMPS
 from evreel.store.archive import Archive
 from evreel.store.episodes import eventful_time
 
-MAX_FOOTAGE_US = 3600 * SECOND
+MAX_FOOTAGE_US = HOUR
 MAX_ENCODED_FRAMES = 10_000
 MAX_BYTES = 10**9
 ADVICE = "Ask for less at a time, or run `evreel export --data` on the server, which has no limits."

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import HOUR, TimeRange
 from evreel.footage import listing, motion
 from evreel.footage.listing import Listed, ListedGap, ListedSpan, Listing, TooLargeError
 from evreel.footage.motion import MotionRegion
@@ -30,7 +30,7 @@ from evreel.store.model import RunSummary
 
 router = APIRouter(prefix="/api", tags=["find"])
 
-_MAX_CLIPS_US = 3600 * SECOND
+_MAX_CLIPS_US = HOUR
 _MAX_MOTION_HOURS = 48
 
 
@@ -145,10 +145,7 @@ def pulled(footage: TheFootage, camera: OneCamera, period: Period) -> PullStatus
 
 def _bound_search(archive: Archive, camera: str | None, period: TimeRange, region: MotionRegion) -> None:
     names = listing.camera_names(archive, camera)
-    if (
-        sum(motion.moving_time_us(archive, name, period, region) for name in names)
-        > _MAX_MOTION_HOURS * 3600 * SECOND
-    ):
+    if sum(motion.moving_time_us(archive, name, period, region) for name in names) > _MAX_MOTION_HOURS * HOUR:
         raise TooLargeError(
             f"This range has more than {_MAX_MOTION_HOURS} hours with motion.",
             "Ask for less at a time, or run `evreel query --data` on the server, which has no limit.",

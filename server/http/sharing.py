@@ -8,7 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from evreel.core.errors import EvreelError, NoFootageError
 from evreel.core.ranges import ALL_TIME, hull
-from evreel.core.time import SECOND, now_us
+from evreel.core.time import DAY, now_us
 from evreel.core.units import parse_age
 from evreel.footage.episodes import find_episode
 from evreel.footage.export.thumbnails import thumbnail
@@ -54,7 +54,7 @@ def share_clip(
     """Make a link that plays a range's video without the token, and gives access to nothing else."""
     if period == ALL_TIME:
         raise EvreelError("A link is to one range.", "Give {from} and {to}, or {last}.")
-    if (lasts_us := parse_age(expires)) > _LONGEST_DAYS * 86_400 * SECOND:
+    if (lasts_us := parse_age(expires)) > _LONGEST_DAYS * DAY:
         raise EvreelError(f"A link works for {_LONGEST_DAYS} days at most.", "Give a shorter {expires}.")
     if not (spans := footage.spans(camera, period)):
         raise NoFootageError(why_empty(footage.archive, camera, period, zone))

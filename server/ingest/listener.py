@@ -14,6 +14,7 @@ from evreel.server.ingest.flood_guard import FloodGuard
 from evreel.server.ingest.keys import Keyring
 from evreel.transport.envelope import MAX_MESSAGE_BYTES, MalformedError, seal
 from evreel.transport.keys import is_loopback
+from evreel.transport.link import has_message
 from evreel.transport.protocol import MAX_TICKET_BYTES, Denial, Reply
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,7 @@ class Listener:
             self._open(self.endpoint)
         if timeout_ms:
             zmq.select([self._socket, *pipes], [], [], timeout_ms / 1000)
-        return bool(int(self._socket.get(zmq.EVENTS)) & zmq.POLLIN.value)
+        return has_message(self._socket)
 
     def receive(self) -> tuple[Caller, bytes] | None:
         """The message that `poll` found, or None if its key is revoked. Raises MalformedError."""

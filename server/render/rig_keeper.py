@@ -15,7 +15,9 @@ from evreel.reconstruct.rig.calibration import WALK, calibrate
 from evreel.store import device_requests
 from evreel.store.archive import Archive
 from evreel.store.files import rigs
+from evreel.store.files.runs import run_facts
 from evreel.store.index import activity
+from evreel.store.index.cameras import run_again, runs_since
 from evreel.store.index.chunks import footage_in, headers
 from evreel.store.jobs import rerender
 from evreel.store.model import Rendering, StoredRun
@@ -94,13 +96,13 @@ class RigKeeper:
         """Watch the new runs that have a second camera, and follow those that were renamed or deleted."""
         db = self._store.db
         for watch in list(self._watches):
-            if run := rigs.run_again(db, watch.run):
+            if run := run_again(db, watch.run):
                 watch.run = run
             else:
                 self._watches.remove(watch)
-        new_ids, self._last_id = rigs.runs_since(db, self._last_id, newest_only=newest_only)
+        new_ids, self._last_id = runs_since(db, self._last_id, newest_only=newest_only)
         for run in (StoredRun.load(db, run_id) for run_id in new_ids):
-            if (facts := rigs.run_facts(self._store.folder, run)) is None or facts.run.original_of:
+            if (facts := run_facts(self._store.folder, run)) is None or facts.run.original_of:
                 continue
             for watch in self._watches:
                 watch.is_replaced |= watch.run.camera_id == run.camera_id

@@ -32,12 +32,12 @@ class Scheduler:
     ) -> None:
         self._store, self._queue, self._placement, self._lease_s = store, queue, placement, lease_s
         self._on_done = on_done
-        self._standing = {model: self._hire(model, on_demand=False) for model in standing}
-        self._guest: WorkerGroup | None = None
+        self._standing = {model: self._start_group(model, on_demand=False) for model in standing}
+        self._on_demand: WorkerGroup | None = None
 
     @property
     def groups(self) -> list[WorkerGroup]:
-        return [*self._standing.values(), *filter(None, [self._guest])]
+        return [*self._standing.values(), *filter(None, [self._on_demand])]
 
     def step(self) -> None:
         """Attend to every group of workers.
@@ -60,18 +60,18 @@ class Scheduler:
 
     def _attend_to_rerenders(self) -> None:
         wanted = [model for model in self._queue.rerender_models() if model not in self._standing]
-        if guest := self._guest:
-            if guest.status().busy:
+        if extra := self._on_demand:
+            if extra.status().busy:
                 return
-            if guest.load_error:
-                self._give_up(guest.model, guest.load_error)
-            elif guest.model in wanted or not (wanted or time.monotonic() - guest.worked_s > _LINGER_S):
+            if extra.load_error:
+                self._give_up(extra.model, extra.load_error)
+            elif extra.model in wanted or not (wanted or time.monotonic() - extra.worked_s > _LINGER_S):
                 return
-            guest.close()
-            self._guest = None
+            extra.close()
+            self._on_demand = None
         elif wanted:
             try:
-                self._guest = self._hire(wanted[0], on_demand=True)
+                self._on_demand = self._start_group(wanted[0], on_demand=True)
             except EvreelError as error:
                 self._give_up(wanted[0], error)
 
@@ -79,6 +79,6 @@ class Scheduler:
         logger.error("A rerender has failed: %s", error)
         self._queue.fail_all(model, str(error))
 
-    def _hire(self, model: EngineOptions, *, on_demand: bool) -> WorkerGroup:
+    def _start_group(self, model: EngineOptions, *, on_demand: bool) -> WorkerGroup:
         workers = self._placement.workers(model, on_demand=on_demand)
         return WorkerGroup(self._store, self._queue, model, workers, self._lease_s, self._on_done)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME, hull, intersection, shifted, without
-from evreel.core.time import SECOND, TimeRange, frame_times, now_us
+from evreel.core.time import SECOND, TimeRange, frame_count, now_us
 from evreel.store import catalog, device_requests, episodes
 from evreel.store.edits import deletion
 from evreel.store.edits.traces import drawn_from
@@ -253,9 +253,7 @@ def _write_part(
     if not (whole := clips.read_verified_facts(source := folder.root / clip["path"])):
         return None
     fps = Fraction(whole.fps)
-    first, count = (
-        len(frame_times(each, fps)) for each in (replace(whole.period, end_us=part.start_us), part)
-    )
+    first, count = frame_count(replace(whole.period, end_us=part.start_us), fps), frame_count(part, fps)
     facts = replace(
         whole,
         camera=run.camera,

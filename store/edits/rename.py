@@ -8,14 +8,13 @@ from dataclasses import replace
 import msgspec
 
 from evreel.core.errors import EvreelError
-from evreel.store import catalog
 from evreel.store.files import trash
 from evreel.store.files.durable import sync, write_file, write_json
 from evreel.store.files.erased import erasures
 from evreel.store.files.folder import Folder
 from evreel.store.files.protection import protections
 from evreel.store.files.renamed import FormerName, former_names
-from evreel.store.files.runs import RUN_FILE
+from evreel.store.files.runs import RUN_FILE, read_run
 from evreel.store.index.cameras import camera_id_of
 from evreel.store.index.connection import transaction
 from evreel.store.jobs import plan
@@ -77,7 +76,7 @@ def _rename_files(folder: Folder, old: str, new: str) -> None:
             sync(after.parent)
     for path in folder.camera(new).glob(f"originals/*/{RUN_FILE}"):
         with suppress(EvreelError):  # a repair writes it again
-            facts = catalog.read_run(path)
+            facts = read_run(path)
             write_file(path, msgspec.json.encode(replace(facts, run=replace(facts.run, camera=new))))
     for path, records in (folder.protected, protections(folder)), (folder.erased, erasures(folder)):
         if any(each.camera == old for each in records):

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import msgspec
 
-from evreel.core.time import SECOND
+from evreel.core.time import DAY, SECOND
 from evreel.store.files.durable import write_json
 from evreel.store.files.folder import Folder
-from evreel.store.model import DAY_US
 from evreel.transport.steady import Host, this_host
 
 logger = logging.getLogger(__name__)
@@ -16,7 +15,7 @@ logger = logging.getLogger(__name__)
 _LEAST_JUMP_US = 2 * SECOND
 _SAVE_EVERY_US = 60 * SECOND
 
-_LONGEST_BREAK_US = DAY_US
+_LONGEST_BREAK_US = DAY
 """Across a reboot, a long break cannot be told from a clock that was corrected, so only this much counts."""
 
 

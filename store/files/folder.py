@@ -64,6 +64,12 @@ class Folder:
     def shown(self, camera: str) -> Path:
         return self.camera(camera) / "shown.json"
 
+    def rigs(self, camera: str) -> Path:
+        return self.camera(camera) / "rigs.json"
+
+    def zones(self, camera: str) -> Path:
+        return self.camera(camera) / "zones.json"
+
     def requests(self, camera: str) -> Path:
         """Outside the camera's folder, since a request to erase has to outlive that."""
         return self.root / "requests" / f"{safe_name(camera)}.json"

@@ -1,16 +1,12 @@
 """Keeps each camera's rigs beside its originals, as facts that a better calibration can correct."""
 
-import sqlite3
 from dataclasses import dataclass, replace
-from pathlib import Path
-
-import msgspec
 
 from evreel.core.rig import FrameCamera, Rig
 from evreel.core.time import TimeRange, now_us
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
-from evreel.store.files.runs import RUN_FILE, RunFacts
+from evreel.store.files.runs import run_facts
 from evreel.store.model import StoredRun
 
 
@@ -25,13 +21,9 @@ class StoredRig:
     """If it holds for one run alone."""
 
 
-def rigs_file(folder: Folder, camera: str) -> Path:
-    return folder.camera(camera) / "rigs.json"
-
-
 def stored_rigs(folder: Folder, camera: str) -> list[StoredRig]:
     """Return the camera's rigs, oldest first. Raises EvreelError."""
-    return read_list(rigs_file(folder, camera), StoredRig)
+    return read_list(folder.rigs(camera), StoredRig)
 
 
 def set_rig(folder: Folder, camera: str, period: TimeRange, rig: Rig, run: str | None = None) -> None:
@@ -43,21 +35,13 @@ def set_rig(folder: Folder, camera: str, period: TimeRange, rig: Rig, run: str |
         or old.run != run
         or not rig.fits(old.rig.sensor, old.rig.frame_size)
     ]
-    write_json(rigs_file(folder, camera), [*kept, StoredRig(period, rig, now_us(), run)])
+    write_json(folder.rigs(camera), [*kept, StoredRig(period, rig, now_us(), run)])
 
 
 def note_second_camera(folder: Folder, camera: str) -> None:
     """Make the file of rigs, even empty, since it tells readers that clips have sizes of their own."""
-    if not rigs_file(folder, camera).exists():
-        write_json(rigs_file(folder, camera), [])
-
-
-def run_facts(folder: Folder, run: StoredRun) -> RunFacts | None:
-    """Return what the run's own file says, or None if that is lost."""
-    try:
-        return msgspec.json.decode((folder.run(run.camera, run.name) / RUN_FILE).read_bytes(), type=RunFacts)
-    except (FileNotFoundError, msgspec.DecodeError):
-        return None
+    if not folder.rigs(camera).exists():
+        write_json(folder.rigs(camera), [])
 
 
 def frame_camera_at(folder: Folder, run: StoredRun, t_us: int) -> FrameCamera | None:
@@ -74,18 +58,3 @@ def frame_camera_at(folder: Folder, run: StoredRun, t_us: int) -> FrameCamera | 
         if is_newer and is_about and stored.rig.fits(run.sensor, camera.size):
             return replace(camera, rig=stored.rig)
     return camera
-
-
-def runs_since(db: sqlite3.Connection, last_id: int, *, newest_only: bool) -> tuple[list[int], int]:
-    """Return the ids above `last_id`, of all runs or of each camera's newest, and the highest in use."""
-    query = (
-        f"SELECT max(id) FROM runs WHERE id > ? GROUP BY {'camera_id' if newest_only else 'id'} ORDER BY 1"
-    )
-    (highest,) = db.execute("SELECT coalesce(max(id), 0) FROM runs").fetchone()
-    return [run_id for (run_id,) in db.execute(query, [last_id])], highest
-
-
-def run_again(db: sqlite3.Connection, run: StoredRun) -> StoredRun | None:
-    """Return the run as it now is, or None if it has been deleted."""
-    is_there = db.execute("SELECT 1 FROM runs WHERE id = ? AND name = ?", [run.id, run.name]).fetchone()
-    return StoredRun.load(db, run.id) if is_there else None

@@ -1,7 +1,6 @@
 """Keeps where each camera watches for episodes, and how keenly."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from evreel.core.errors import EvreelError
 from evreel.store.files.durable import read_list, write_json
@@ -63,13 +62,9 @@ class Watch:
                 raise EvreelError(f"The zone {zone.name!r} is empty, or lies outside the picture.")
 
 
-def zones_file(folder: Folder, camera: str) -> Path:
-    return folder.camera(camera) / "zones.json"
-
-
 def watch_of(folder: Folder, camera: str) -> Watch:
     """Return the camera's zones and sensitivity. Raises EvreelError if their file is damaged."""
-    watch = next(iter(read_list(zones_file(folder, camera), Watch)), Watch())
+    watch = next(iter(read_list(folder.zones(camera), Watch)), Watch())
     watch.check()
     return watch
 
@@ -77,4 +72,4 @@ def watch_of(folder: Folder, camera: str) -> Watch:
 def set_watch(folder: Folder, camera: str, watch: Watch) -> None:
     """Replace the camera's zones and sensitivity. The caller holds the lock. Raises EvreelError."""
     watch.check()
-    write_json(zones_file(folder, camera), [watch])
+    write_json(folder.zones(camera), [watch])

@@ -6,7 +6,7 @@ from dataclasses import astuple, dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from evreel.core.ranges import any_within, merged
+from evreel.core.ranges import any_within, bridged, union
 from evreel.core.sensor import GRID
 from evreel.core.time import SECOND, TimeRange
 from evreel.store.model import MAX_CLIP_US, Second, StoredRun
@@ -194,12 +194,10 @@ def moving_seconds(
 
 def episodes(
     db: sqlite3.Connection, camera_id: int, within: TimeRange, cells: int = ALL_CELLS
-) -> Iterator[TimeRange]:
+) -> list[TimeRange]:
     """The times with motion in any of `cells`, in order and cut to the range."""
-    found = moving_seconds(db, camera_id, within, cells)
-    for period, _ in merged((TimeRange(part.start_us, part.end_us + _PAUSE_US), None) for part in found):
-        if part := TimeRange(period.start_us, period.end_us - _PAUSE_US).overlap(within):
-            yield part
+    found = bridged(moving_seconds(db, camera_id, within, cells), _PAUSE_US)
+    return [part for period in found if (part := period.overlap(within))]
 
 
 def moving_time_us(db: sqlite3.Connection, camera_id: int, within: TimeRange, cells: int) -> int:
@@ -223,9 +221,7 @@ def doubtful(db: sqlite3.Connection, camera_id: int, within: TimeRange, grain_us
     ).fetchone():
         after_us = row["start_us"] + grain_us
         found.append(TimeRange(row["start_us"], max(row["end_us"], after_us + grain_us)))
-    return [
-        part for period, _ in merged((period, None) for period in found) if (part := period.overlap(within))
-    ]
+    return [part for period in union(found) if (part := period.overlap(within))]
 
 
 def _signed(cells: int) -> int:

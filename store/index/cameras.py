@@ -41,3 +41,18 @@ def run_named(db: sqlite3.Connection, camera: str | None, name: str) -> StoredRu
         cause = "More than one run's id starts" if found else "No run's id starts"
         raise EvreelError(f"{cause} with {name!r}. `evreel query --runs` lists them.")
     return StoredRun.load(db, found[0]["id"])
+
+
+def runs_since(db: sqlite3.Connection, last_id: int, *, newest_only: bool) -> tuple[list[int], int]:
+    """Return the ids above `last_id`, of all runs or of each camera's newest, and the highest in use."""
+    query = (
+        f"SELECT max(id) FROM runs WHERE id > ? GROUP BY {'camera_id' if newest_only else 'id'} ORDER BY 1"
+    )
+    (highest,) = db.execute("SELECT coalesce(max(id), 0) FROM runs").fetchone()
+    return [run_id for (run_id,) in db.execute(query, [last_id])], highest
+
+
+def run_again(db: sqlite3.Connection, run: StoredRun) -> StoredRun | None:
+    """Return the run as it now is, or None if it has been deleted."""
+    is_there = db.execute("SELECT 1 FROM runs WHERE id = ? AND name = ?", [run.id, run.name]).fetchone()
+    return StoredRun.load(db, run.id) if is_there else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from evreel.core.errors import EvreelError
 from evreel.core.segment import KEYFRAME_PATIENCE_US, MARGIN_US, MAX_SEGMENT_EVENTS
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import HOUR, SECOND, TimeRange
 from evreel.store.files import log
 from evreel.store.files.folder import Folder
 from evreel.store.index.ranges import parts_in
@@ -17,7 +17,7 @@ from evreel.transport.chunk import MAX_PERIOD_US
 MAX_REACH_US = 60 * SECOND
 """How far back an engine is given originals, for the sake of the keyframe before its first frame."""
 
-OLDEST_KEYFRAME_US = 3600 * SECOND
+OLDEST_KEYFRAME_US = HOUR
 """An overdue keyframe is followed for this long. An older one says too little of the scene."""
 
 JUST_DELETED = "Retention deleted these originals while they were being read. `evreel protect` keeps a range."

@@ -48,12 +48,8 @@ def add_clip(db: sqlite3.Connection, folder: Folder, run: StoredRun, facts: Clip
 
 def drop_replaced(db: sqlite3.Connection, run: StoredRun, period: TimeRange) -> None:
     """Drop the run's clips around `period` that newer ones hide wholly."""
-
-    def of_run(within: TimeRange) -> list[sqlite3.Row]:
-        return [row for row in clips_in(db, run.camera_id, within) if row["run_id"] == run.id]
-
-    touched = of_run(period)
-    around = of_run(hull([period_of(row) for row in touched]))
+    touched = clips_in(db, run.camera_id, period, run.id)
+    around = clips_in(db, run.camera_id, hull([period_of(row) for row in touched]), run.id)
     shown = {part.item for part in topmost([(period_of(row), row["id"]) for row in around], ALL_TIME)}
     drop_clips(db, [row for row in touched if row["id"] not in shown])
 

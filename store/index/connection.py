@@ -10,11 +10,11 @@ from pathlib import Path
 from sqlite_utils import Database, Migrations
 
 from evreel.core.ranges import hull
-from evreel.core.time import END_OF_TIME_US, TimeRange
+from evreel.core.time import DAY, END_OF_TIME_US, TimeRange
 from evreel.store.index import activity, thrift, unexamined
 from evreel.store.index.ranges import touching
 from evreel.store.index.reading import index_error
-from evreel.store.model import DAY_US, period_of
+from evreel.store.model import period_of
 
 _JOURNAL_BYTES = 8 * 2**20
 """What the journal shrinks back to after a long reader has made it grow."""
@@ -137,7 +137,7 @@ def add_to_rate(db: sqlite3.Connection, camera_id: int, kind: str, size: int, pe
     db.execute(
         "INSERT INTO rates VALUES (?1, ?2, ?3, ?4)"
         " ON CONFLICT DO UPDATE SET bytes = bytes * (1 - ?4) + ?3, days = days * (1 - ?4) + ?4",
-        [camera_id, kind, size, period.duration_us / DAY_US],
+        [camera_id, kind, size, period.duration_us / DAY],
     )
 
 

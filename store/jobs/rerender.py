@@ -11,7 +11,7 @@ from fractions import Fraction
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import hull, union
-from evreel.core.time import SECOND, TimeRange, now_us
+from evreel.core.time import HOUR, TimeRange, now_us
 from evreel.store.files.clock import lag_us
 from evreel.store.files.durable import read_list, write_json
 from evreel.store.files.folder import Folder
@@ -21,7 +21,7 @@ from evreel.store.index.ranges import originals_in, video_in
 from evreel.store.jobs import deleted, plan
 from evreel.store.model import MAX_CLIP_US, Rendering, period_of
 
-_MOST_RESTORED_US = 3600 * SECOND
+_MOST_RESTORED_US = HOUR
 
 _OVERLAPPING = f"camera_id = ?1 AND start_us > ?2 - {MAX_CLIP_US} AND start_us < ?3 AND end_us > ?2"
 

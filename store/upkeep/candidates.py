@@ -15,8 +15,8 @@ from evreel.store import episodes
 from evreel.store.files.protection import Protection, protections
 from evreel.store.index.chunks import footage_in
 from evreel.store.jobs import plan
+from evreel.store.limits import KINDS, FootageKind
 from evreel.store.model import IS_FAILED, MAX_CLIP_US, period_of
-from evreel.store.status import KINDS, Kind
 from evreel.store.writer import Store
 
 _FILES_AT_ONCE = 64
@@ -63,11 +63,11 @@ class Holdings:
     id: int
     name: str
     protected: list[TimeRange]
-    protected_bytes: dict[Kind, int] = field(default_factory=dict)
-    skip_us: dict[tuple[Kind, Only], int] = field(default_factory=dict)
-    sizes: dict[Kind, int] = field(default_factory=dict)
+    protected_bytes: dict[FootageKind, int] = field(default_factory=dict)
+    skip_us: dict[tuple[FootageKind, Only], int] = field(default_factory=dict)
+    sizes: dict[FootageKind, int] = field(default_factory=dict)
 
-    def unprotected_bytes(self, kinds: Iterable[Kind]) -> int:
+    def unprotected_bytes(self, kinds: Iterable[FootageKind]) -> int:
         return sum(max(0, self.sizes[kind] - self.protected_bytes[kind]) for kind in kinds)
 
 
@@ -96,7 +96,7 @@ class Candidates:
             periods = union(kept.period for kept in protected if kept.camera == row["name"])
             key = row["id"], row["name"]
             cameras.append(camera := self._cameras.setdefault(key, Holdings(*key, periods)))
-            sizes: dict[Kind, int] = {"originals": row["original_bytes"], "video": row["video_bytes"]}
+            sizes: dict[FootageKind, int] = {"originals": row["original_bytes"], "video": row["video_bytes"]}
             for kind in KINDS:
                 known = camera.protected_bytes.get(kind)
                 if known is None or (sizes != camera.sizes and known < _CHEAP_BYTES):
@@ -104,7 +104,7 @@ class Candidates:
             camera.sizes = sizes
         return cameras
 
-    def _protected_bytes(self, camera: Holdings, kind: Kind) -> int:
+    def _protected_bytes(self, camera: Holdings, kind: FootageKind) -> int:
         sizes: dict[int, int] = {}
         for period in camera.protected:
             sizes.update(
@@ -126,7 +126,7 @@ class Candidates:
         return taken
 
     def oldest(
-        self, camera: Holdings, kinds: Sequence[Kind], before_us: int = 2**62, *, only: Only = None
+        self, camera: Holdings, kinds: Sequence[FootageKind], before_us: int = 2**62, *, only: Only = None
     ) -> Iterator[sqlite3.Row]:
         """Yield the camera's unprotected files, oldest first."""
         is_eventful = episodes.overlap_test(self._store.folder, camera.name)
@@ -138,7 +138,7 @@ class Candidates:
                 self._is_spare(camera, row) if only == "spare" else not (only and is_eventful(period_of(row)))
             )
 
-        def of_kind(kind: Kind) -> Iterator[sqlite3.Row]:
+        def of_kind(kind: FootageKind) -> Iterator[sqlite3.Row]:
             is_leading, key = True, (kind, only)
             for row in self._db.execute(
                 _OLDEST_FIRST[kind], [camera.id, camera.skip_us.get(key, 0), before_us]

@@ -19,7 +19,7 @@ from evreel.store.files.durable import read_list
 from evreel.store.files.erased import erasures
 from evreel.store.files.protection import protections
 from evreel.store.files.renamed import former_names
-from evreel.store.files.runs import RUN_FILE
+from evreel.store.files.runs import RUN_FILE, read_run
 from evreel.store.index.overlaps import Precedence
 from evreel.store.index.ranges import parts_in
 from evreel.store.jobs import plan, rerender
@@ -125,7 +125,7 @@ def _check_run(archive: Archive, row: sqlite3.Row) -> Iterator[Finding]:
     (camera,) = _ask(archive, "SELECT name FROM cameras WHERE id = ?", row["camera_id"])[0]
     path = archive.folder.run(camera, row["name"]) / RUN_FILE
     try:
-        facts = catalog.read_run(path)
+        facts = read_run(path)
     except EvreelError as error:
         yield Finding(path, str(error))
         return

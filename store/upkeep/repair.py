@@ -19,7 +19,7 @@ from evreel.store.files.durable import make_folder, sync, write_file
 from evreel.store.files.folder import Folder
 from evreel.store.files.lock import locked, require_owner
 from evreel.store.files.renamed import owner_of
-from evreel.store.files.runs import RUN_FILE, RunFacts
+from evreel.store.files.runs import RUN_FILE, RunFacts, read_run
 from evreel.store.upkeep.check import Finding, check, count_files
 from evreel.store.writer import open_locked
 from evreel.transport.chunk import Run, parse_chunk
@@ -69,7 +69,7 @@ def repair(archive: Archive, findings: Iterable[Finding], on_file: Callable[[], 
 def _mend_run(archive: Archive, directory: Path) -> None:
     """Every chunk describes its run, so only the clock's offset has to come from the old index."""
     with suppress(EvreelError):
-        catalog.read_run(directory / RUN_FILE)
+        read_run(directory / RUN_FILE)
         return
     records = (record for _, file in catalog.logs_in(directory) for _, record in log.scan(file, 0))
     if not (first := next(records, None)):
@@ -89,7 +89,7 @@ def _adopt(folder: Folder, clip: Path) -> None:
     if not (facts and (origin := facts.origin)):
         return
     with suppress(EvreelError):
-        catalog.read_run(folder.run(facts.camera, facts.run) / RUN_FILE)
+        read_run(folder.run(facts.camera, facts.run) / RUN_FILE)
         return
     run = Run(facts.camera, facts.run, "unknown", origin.sensor, origin.has_frames, "recorded", MILLISECOND)
     _rewrite(folder, RunFacts(run, origin.offset_us, facts.received_us), "one of its run's clips")

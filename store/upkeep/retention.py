@@ -7,8 +7,8 @@ from itertools import accumulate
 from evreel.core.time import TimeRange
 from evreel.core.units import format_bytes, format_duration
 from evreel.store.edits import deletion
+from evreel.store.limits import KINDS, FootageKind, Limit, Limits
 from evreel.store.model import period_of
-from evreel.store.status import KINDS, Kind, Limit, Limits
 from evreel.store.upkeep.candidates import Candidates, Holdings, Only, Unrendered
 from evreel.store.upkeep.deletion_log import DeletionLog
 from evreel.store.upkeep.room import Room
@@ -86,7 +86,11 @@ class Retention:
         return min([MAX_LOG_BYTES, *(share // _LOGS_IN_A_SHARE for share in shares)])
 
     def _beyond_limits(
-        self, cameras: list[Holdings], kind: Kind, now_us: int, unrendered: Unrendered = Unrendered.NONE
+        self,
+        cameras: list[Holdings],
+        kind: FootageKind,
+        now_us: int,
+        unrendered: Unrendered = Unrendered.NONE,
     ) -> _Doomed:
         doomed: _Doomed = []
         for camera in cameras:
@@ -100,7 +104,7 @@ class Retention:
         return doomed or self._beyond_size(cameras, kind, self.limits.of(kind).max_bytes, kind, unrendered)
 
     def _expired(
-        self, camera: Holdings, kind: Kind, age_us: int, now_us: int, unrendered: Unrendered
+        self, camera: Holdings, kind: FootageKind, age_us: int, now_us: int, unrendered: Unrendered
     ) -> _Doomed:
         def older_than(limit_us: int, only: Only = None) -> _Doomed:
             oldest = self._candidates.oldest(camera, [kind], now_us - limit_us, only=only)
@@ -112,7 +116,7 @@ class Retention:
         return older_than(age_us)
 
     def _beyond_size(
-        self, cameras: list[Holdings], kind: Kind, most: int | None, what: str, unrendered: Unrendered
+        self, cameras: list[Holdings], kind: FootageKind, most: int | None, what: str, unrendered: Unrendered
     ) -> _Doomed:
         if not most:
             return []
@@ -155,7 +159,7 @@ class Retention:
 
 
 def _over_their_share(
-    cameras: list[Holdings], kinds: Sequence[Kind], excess: float
+    cameras: list[Holdings], kinds: Sequence[FootageKind], excess: float
 ) -> Iterator[tuple[Holdings, float, float]]:
     """Yield the cameras that are to give up `excess` bytes, largest first, each with how many and its share.
 

@@ -2,11 +2,11 @@
 
 import time
 
+from evreel.core.time import DAY
 from evreel.core.units import format_bytes
 from evreel.store.files.space import reserve_bytes, room_bytes
 from evreel.store.index.connection import set_counter
 from evreel.store.index.reading import counter
-from evreel.store.model import DAY_US
 from evreel.store.writer import Store
 
 _LEAST_SHARE = 0.9
@@ -75,7 +75,7 @@ class Room:
         rows = self._store.db.execute("SELECT * FROM cameras").fetchall()
         originals = sum(row["original_bytes"] for row in rows)
         capacity = originals + sum(row["video_bytes"] for row in rows) + max(0, self.free_bytes())
-        sending = [row for row in rows if row["received_us"] > now_us - DAY_US]
+        sending = [row for row in rows if row["received_us"] > now_us - DAY]
         if originals < _NEARLY_FULL * capacity:
             return set()
         return {row["name"] for row in sending if row["original_bytes"] * len(sending) > capacity}

@@ -2,8 +2,8 @@
 
 import pytest
 
-from evreel.store.model import DAY_US
-from evreel.store.status import Limit, Limits
+from evreel.core.time import DAY
+from evreel.store.limits import Limit, Limits
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import open_store
 from support.chunks import NOW_US, add, at, forget_index, make_run
@@ -16,9 +16,9 @@ def kept_for(tmp_path):
     def make(days):
         chunks = make_run(8, camera="Front gate")
         with open_store(tmp_path) as store:
-            add(store, chunks[:4], NOW_US - 4 * DAY_US)
-            add(store, chunks[4:], NOW_US - 2 * DAY_US)
-            retention = Retention(store, Limits(Limit(max_age_us=days * DAY_US)), renders=False)
+            add(store, chunks[:4], NOW_US - 4 * DAY)
+            add(store, chunks[4:], NOW_US - 2 * DAY)
+            retention = Retention(store, Limits(Limit(max_age_us=days * DAY)), renders=False)
             while retention.step(NOW_US):
                 pass
         return "--data", tmp_path

@@ -11,15 +11,14 @@ import pytest
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
-from evreel.core.time import SECOND, TimeRange
+from evreel.core.time import DAY, SECOND, TimeRange
 from evreel.footage.local import LocalFootage
 from evreel.footage.options import RenderOptions
 from evreel.formats.aedat4 import Aedat4Reader
 from evreel.formats.video import read_video, video_info
 from evreel.store.archive import Archive
 from evreel.store.files.protection import Protection, protect
-from evreel.store.model import DAY_US
-from evreel.store.status import Limit, Limits
+from evreel.store.limits import Limit, Limits
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import open_store
 from support import chunks as made_up
@@ -191,11 +190,11 @@ def test_originals_that_retention_took_from_under_the_video_are_reported_missing
     chunks = made_up.make_run(12)
     with open_store(tmp_path / "data") as store:
         for day in range(3):
-            made_up.add(store, chunks[4 * day : 4 * day + 4 + day // 2], made_up.NOW_US + day * DAY_US)
+            made_up.add(store, chunks[4 * day : 4 * day + 4 + day // 2], made_up.NOW_US + day * DAY)
         made_up.finish(queue := made_up.queue_of(store), made_up.claim_all(queue))
         protect(store.folder, Protection("gate", made_up.at(1), made_up.at(2), ""))
-        retention = Retention(store, Limits(originals=Limit(max_age_us=DAY_US // 2)), renders=True)
-        while retention.step(made_up.NOW_US + 2 * DAY_US):
+        retention = Retention(store, Limits(originals=Limit(max_age_us=DAY // 2)), renders=True)
+        while retention.step(made_up.NOW_US + 2 * DAY):
             pass
     for period in ALL_TIME, made_up.between(0, 8), made_up.between(4, 12):
         exported = LocalFootage(tmp_path / "data").export(

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND, TimeRange
-from evreel.footage.times import format_range, iso_time, parse_range, parse_time, parse_zone
+from evreel.footage.time_parsing import parse_range, parse_time
+from evreel.footage.times import format_range, iso_time, parse_zone
 
 ZURICH = ZoneInfo("Europe/Zurich")
 MOMENT = 1589163148 * SECOND  # Monday 11 May 2020, 02:12:28 UTC

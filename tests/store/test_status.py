@@ -5,19 +5,10 @@ from dataclasses import asdict
 import msgspec
 import pytest
 
-from evreel.core.time import now_us
-from evreel.store.model import DAY_US
-from evreel.store.status import (
-    SILENCE_US,
-    EngineStatus,
-    Limit,
-    Limits,
-    Pace,
-    ServerReport,
-    Status,
-    days_until_full,
-    write_report,
-)
+from evreel.core.time import DAY, now_us
+from evreel.store.forecast import days_until_full
+from evreel.store.limits import Limit, Limits
+from evreel.store.status import SILENCE_US, EngineStatus, Pace, ServerReport, Status, write_report
 from evreel.transport.greeting import Hello
 from support.chunks import add, make_run, store_and_render
 
@@ -42,7 +33,7 @@ def test_each_camera_has_its_health_backlog_and_last_contact(store, archive):
 
 def test_the_days_until_full_follow_from_the_size_of_recent_footage(store, archive, data):
     store_and_render(store, make_run(8, clock="live"), now_us())
-    store_and_render(store, make_run(8, camera="retired", clock="live"), now_us() - 2 * DAY_US)
+    store_and_render(store, make_run(8, camera="retired", clock="live"), now_us() - 2 * DAY)
     store_and_render(store, make_run(1, camera="a file"), now_us())
     size = sum(
         path.stat().st_size for kind in ("log", "mp4") for path in data.glob(f"cameras/gate/**/*.{kind}")
@@ -51,7 +42,7 @@ def test_the_days_until_full_follow_from_the_size_of_recent_footage(store, archi
     assert disk.bytes_per_day == pytest.approx(size * 86_400 / 8, rel=0.01)
     assert disk.days_until_full == pytest.approx(disk.free_bytes / disk.bytes_per_day, abs=0.01)
     write_report(
-        store.db, ServerReport(limits=Limits(Limit(max_bytes=10**6), Limit(max_age_us=DAY_US))), running=False
+        store.db, ServerReport(limits=Limits(Limit(max_bytes=10**6), Limit(max_age_us=DAY))), running=False
     )
     assert archive.status().disk.days_until_full is None
 

@@ -1,10 +1,7 @@
 """`evreel capture`."""
 
 import logging
-import signal
-import threading
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,8 +10,8 @@ import click
 from evreel.cli.camera_options import camera_options
 from evreel.cli.options import DURATION, FOLDER, Parsed
 from evreel.cli.read_options import frames_option, read_options, rig_option
+from evreel.cli.signals import stop_on_signals
 from evreel.core.capture_settings import AUTO, parse_spacing
-from evreel.core.errors import EvreelError
 from evreel.core.tuning import tune_numpy_for_capture
 from evreel.core.units import parse_bytes
 
@@ -138,7 +135,7 @@ def command(
     """
     from evreel.capture.daemon import Capture
     from evreel.capture.encoder import CaptureOptions
-    from evreel.capture.sources.opening import DEFAULT_KEYFRAME_EVERY_US, open_source
+    from evreel.capture.sources.opening import open_source
     from evreel.capture.summary import summarise
     from evreel.core.capture_settings import CameraSettings
     from evreel.core.notify import Notifier
@@ -146,14 +143,9 @@ def command(
     from evreel.transport.link import Link
     from evreel.transport.spool import Spool, default_folder
 
-    stop = threading.Event()
-    for number in signal.SIGTERM, signal.SIGINT:
-        # Event.set takes a lock, which the code that the signal interrupts may hold.
-        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    stop = stop_on_signals()
     options = CaptureOptions(camera, bin_us, lossless_keyframes, realtime, profile, max_uplink, quality)
-    if (key is None) != (server_key is None):
-        raise EvreelError("--key and --server-key go together. Use the file from `evreel enroll` as it is.")
-    keys = CameraKeys(key, server_key) if key and server_key else None
+    keys = CameraKeys.of(key, server_key)
     opened = open_source(
         source,
         keyframe_every_us=keyframe_every,
@@ -167,9 +159,7 @@ def command(
         from evreel.capture.sources.frames.opening import for_capture  # needs PyAV
 
         opened = for_capture(opened, frames_from, rig, keyframe_every, frames_size, realtime=realtime)
-    if not (opened.live or keyframe_every):  # The originals keep all of a file's frames even under thrift.
-        options = replace(options, thrift_keyframe_every_us=DEFAULT_KEYFRAME_EVERY_US)
-    options = replace(options, thrift_asks_for_video=not keyframe_every)
+    options = options.for_source(opened.live, is_spaced=bool(keyframe_every))
     notifier = Notifier()
     with (
         closing(Link(server, keys)) as link,

@@ -1,19 +1,18 @@
 """`evreel serve`."""
 
 import json
-import signal
-import threading
 from typing import Any
 
 import click
 
 from evreel.cli.http_options import token_option
 from evreel.cli.options import DURATION, FPS, Parsed, data_option, engine_options
+from evreel.cli.signals import stop_on_signals
 from evreel.core.time import DEFAULT_FPS
-from evreel.core.units import parse_age, parse_size
+from evreel.core.units import parse_age, parse_byte_limit
 
 _AGE = Parsed("duration", parse_age)
-_SIZE = Parsed("size", parse_size)
+_SIZE = Parsed("size", parse_byte_limit)
 
 
 @click.command()
@@ -79,10 +78,7 @@ def command(as_json: bool, **options: Any) -> None:
 
     Originals are deleted only under a limit. On a full disk, video that can be rendered again makes room.
     """
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
-
+    stop = stop_on_signals()  # before the slow imports
     from evreel.server.daemon import serve
     from evreel.server.settings import ServerSettings
 

@@ -12,7 +12,7 @@ from evreel.footage.episodes import list_episodes
 from evreel.server.episodes.tracker import Tracker
 from evreel.store.edits import erase
 from evreel.store.episodes import episodes_in
-from evreel.store.status import Limit, Limits
+from evreel.store.limits import Limit, Limits
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import open_store
 from support.chunks import NOW_US, START_US, at, between, claim_all, finish, queue_of, seconds

@@ -29,7 +29,6 @@ from evreel.server.settings import AlertSettings
 from evreel.store.edits import erase
 from evreel.store.edits.rename import rename
 from evreel.store.episodes import episodes_in
-from evreel.store.files.zones import zones_file
 from evreel.store.index import activity, unexamined
 from evreel.store.model import StoredRun
 from evreel.store.upkeep.check import check
@@ -167,7 +166,7 @@ def test_a_rename_and_an_erasure_during_an_examination_lose_nothing_else(store):
 
 def test_damaged_zones_are_reported_and_hold_up_no_video(store):
     add_unexamined(store, VISITS)
-    zones_file(store.folder, "gate").write_text("[")
+    store.folder.zones("gate").write_text("[")
     with pytest.raises(EvreelError, match=r"zones\.json is damaged"):
         examine(store, tracker_of(store))
     assert claim_all(queue_of(store))[-1].period.end_us == VISITS[-1].period.end_us

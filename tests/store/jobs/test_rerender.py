@@ -8,8 +8,8 @@ from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND
 from evreel.store.archive import Archive
 from evreel.store.jobs import rerender
+from evreel.store.limits import Limit, Limits
 from evreel.store.model import Rendering
-from evreel.store.status import Limit, Limits
 from evreel.store.upkeep.check import check
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import open_store

@@ -2,12 +2,12 @@ import pytest
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
-from evreel.core.time import SECOND
+from evreel.core.time import DAY, SECOND
 from evreel.store.archive import Archive
 from evreel.store.files.protection import Protection, protect, protections, unprotect
 from evreel.store.index import activity
-from evreel.store.model import DAY_US, DELETED
-from evreel.store.status import Limit, Limits
+from evreel.store.limits import Limit, Limits
+from evreel.store.model import DELETED
 from evreel.store.upkeep.check import check
 from evreel.store.upkeep.retention import Retention
 from evreel.store.writer import open_store
@@ -24,15 +24,15 @@ from support.chunks import (
     seconds,
 )
 
-TWO_DAYS = Limit(max_age_us=2 * DAY_US)
-LAST_DAY_US = NOW_US + 4 * DAY_US + SECOND
+TWO_DAYS = Limit(max_age_us=2 * DAY)
+LAST_DAY_US = NOW_US + 4 * DAY + SECOND
 
 
 def five_days(store, render=True):
     """One run of 40 s, of which 8 s arrive each day, and so make a log and two clips."""
     chunks = make_run(40)
     for day in range(5):
-        add(store, chunks[8 * day : 8 * day + 8 + (day == 4)], NOW_US + day * DAY_US)
+        add(store, chunks[8 * day : 8 * day + 8 + (day == 4)], NOW_US + day * DAY)
     if render:
         finish(queue := queue_of(store), claim_all(queue))
 
@@ -50,13 +50,13 @@ def kept(archive):
 
 def test_nothing_is_deleted_unless_a_limit_is_set(store, archive):
     five_days(store)
-    apply(store, NOW_US + 10_000 * DAY_US)
+    apply(store, NOW_US + 10_000 * DAY)
     assert kept(archive) == ([(0, 40)], [(0, 40)])
 
 
 def test_originals_and_video_each_have_their_own_age(store, archive, data):
     five_days(store)
-    apply(store, originals=TWO_DAYS, video=Limit(max_age_us=4 * DAY_US))
+    apply(store, originals=TWO_DAYS, video=Limit(max_age_us=4 * DAY))
     assert kept(archive) == ([(24, 40)], [(8, 40)])
     (camera,) = archive.cameras()
     assert (camera.events, camera.period) == (16 * 50, between(8, 40))
@@ -67,7 +67,7 @@ def test_originals_and_video_each_have_their_own_age(store, archive, data):
 def test_age_counts_from_arrival_whatever_the_footages_clock_says(store, archive):
     add(store, make_run(4, start=-1_780_000_000))
     finish(queue := queue_of(store), claim_all(queue))
-    apply(store, NOW_US + DAY_US, originals=TWO_DAYS, video=TWO_DAYS)
+    apply(store, NOW_US + DAY, originals=TWO_DAYS, video=TWO_DAYS)
     assert len(archive.recordings("gate")) == len(archive.clips("gate")) == 1
 
 
@@ -148,7 +148,7 @@ def test_a_rebuild_brings_back_what_is_kept_and_renders_nothing_that_was_deleted
 
 def test_a_run_that_is_wholly_deleted_leaves_nothing_and_can_be_sent_again(store, archive, data):
     five_days(store)
-    apply(store, NOW_US + 9 * DAY_US, originals=TWO_DAYS, video=TWO_DAYS)
+    apply(store, NOW_US + 9 * DAY, originals=TWO_DAYS, video=TWO_DAYS)
     assert [path.name for path in data.glob("cameras/**/*") if path.is_file()] == ["deleted.json"]
     assert not store.db.execute("SELECT 1 FROM runs UNION ALL SELECT 1 FROM activity").fetchone()
     five_days(store)
@@ -158,7 +158,7 @@ def test_a_run_that_is_wholly_deleted_leaves_nothing_and_can_be_sent_again(store
 def test_a_chunk_that_follows_deleted_originals_is_rendered_alone(store, archive):
     chunks, queue = make_run(4), queue_of(store)
     add(store, chunks[:2])
-    finish(queue, claim_all(queue, NOW_US + DAY_US))
+    finish(queue, claim_all(queue, NOW_US + DAY))
     apply(store, originals=TWO_DAYS)
     add(store, chunks[2:], LAST_DAY_US)
     finish(queue, claim_all(queue))

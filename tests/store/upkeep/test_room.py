@@ -8,12 +8,13 @@ import pytest
 
 from evreel.cli.status_tables import print_status
 from evreel.core.ranges import ALL_TIME
-from evreel.core.time import SECOND, now_us
+from evreel.core.time import DAY, SECOND, now_us
 from evreel.store.files.clock import ArrivalClock, lag_us
 from evreel.store.files.protection import Protection, protect
 from evreel.store.jobs import rerender
-from evreel.store.model import DAY_US, DELETED, DELETED_FOR_ROOM, MAX_FAILURES
-from evreel.store.status import CameraLimits, Limit, Limits, ServerReport, write_report
+from evreel.store.limits import CameraLimits, Limit, Limits
+from evreel.store.model import DELETED, DELETED_FOR_ROOM, MAX_FAILURES
+from evreel.store.status import ServerReport, write_report
 from evreel.store.upkeep.retention import Retention
 from evreel.store.upkeep.room import Room
 from evreel.transport.steady import Host
@@ -162,10 +163,10 @@ def test_a_file_that_is_sent_faster_than_it_is_rendered_loses_nothing_to_a_limit
 
 
 def test_a_camera_has_its_own_limits(store, archive):
-    own = {"yard": CameraLimits(Limit(max_age_us=9 * DAY_US)), "roof": CameraLimits(video=Limit(max_bytes=1))}
-    retention = Retention(store, Limits(Limit(max_age_us=DAY_US), by_camera=own), renders=True)
+    own = {"yard": CameraLimits(Limit(max_age_us=9 * DAY)), "roof": CameraLimits(video=Limit(max_bytes=1))}
+    retention = Retention(store, Limits(Limit(max_age_us=DAY), by_camera=own), renders=True)
     record(store, retention, 4, renders=("gate", "yard", "roof"), gate={}, yard={}, roof={})
-    settle(retention, NOW_US + 2 * DAY_US)
+    settle(retention, NOW_US + 2 * DAY)
     assert [name for name, size in sizes(archive).items() if size] == ["yard"]
     assert [span.camera for span in archive.spans()] == ["gate", "yard"]
 
@@ -183,22 +184,22 @@ def test_the_originals_of_a_failed_job_outlive_their_age(store, archive):
     (job,) = claim_all(queue := queue_of(store))
     for _ in range(MAX_FAILURES):
         queue.fail(job, "No space left on device")
-    settle(Retention(store, Limits(Limit(max_age_us=DAY_US)), renders=True), NOW_US + 2 * DAY_US)
+    settle(Retention(store, Limits(Limit(max_age_us=DAY)), renders=True), NOW_US + 2 * DAY)
     assert originals(archive) == [(0, 2)]
 
 
 def test_video_that_is_rendered_again_ages_from_then(store, archive):
-    record(store, retention := Retention(store, Limits(video=Limit(max_age_us=DAY_US)), renders=True), 4)
+    record(store, retention := Retention(store, Limits(video=Limit(max_age_us=DAY)), renders=True), 4)
     settle(retention, now_us())
     queue = queue_of(store)
     rerender.request(store.db, store.folder, "gate", ALL_TIME, queue.rendering_of("gate"))
     finish(queue, claim_all(queue))
-    settle(retention, now_us() + DAY_US // 2)
+    settle(retention, now_us() + DAY // 2)
     assert [span.period for span in archive.spans()] == [between(0, 4)]
 
 
-@pytest.mark.parametrize("jump_us", [40 * DAY_US, -40 * DAY_US])
-@pytest.mark.parametrize(("when", "most_us"), [("running", 0), ("stopped", 0), ("rebooting", DAY_US)])
+@pytest.mark.parametrize("jump_us", [40 * DAY, -40 * DAY])
+@pytest.mark.parametrize(("when", "most_us"), [("running", 0), ("stopped", 0), ("rebooting", DAY)])
 def test_setting_the_servers_clock_ages_nothing(store, jump_us, when, most_us):
     def host(boot):
         return Host(boot, lambda: now.steady_us, lambda: now.wall_us)
@@ -216,7 +217,7 @@ def test_setting_the_servers_clock_ages_nothing(store, jump_us, when, most_us):
 def test_status_says_how_much_fits_and_warns_days_ahead(store, archive, disk, capsys):
     add(store, make_run(8, clock="live"), now_us())
     assert "The disk will be full in 0.5 days" in archive.status().warnings[0]
-    limits = Limits(Limit(max_age_us=30 * DAY_US), keep_free_bytes=MB)
+    limits = Limits(Limit(max_age_us=30 * DAY), keep_free_bytes=MB)
     write_report(store.db, ServerReport(limits=limits), running=False)
     print_status(archive.status())
     assert "holds about 10 h of originals, not 30 d" in capsys.readouterr().out

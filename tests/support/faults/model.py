@@ -19,14 +19,14 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, ru
 
 from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
-from evreel.core.time import SECOND, now_us
+from evreel.core.time import DAY, SECOND, now_us
 from evreel.store.archive import Archive
 from evreel.store.edits import erase, rename
 from evreel.store.files import log, protection
 from evreel.store.files.lock import locked
 from evreel.store.jobs import rerender
-from evreel.store.model import DAY_US, DELETED, ERASED, QUEUED
-from evreel.store.status import Limit, Limits
+from evreel.store.limits import Limit, Limits
+from evreel.store.model import DELETED, ERASED, QUEUED
 from evreel.store.upkeep.check import check
 from evreel.store.upkeep.repair import repair
 from evreel.store.upkeep.retention import Retention
@@ -52,7 +52,7 @@ cell_ranges = st.builds(
     st.integers(0, 2 * SECONDS - 1),
     st.integers(1, 12),
 )
-limits = st.builds(Limit, st.none() | st.just(DAY_US), st.none() | st.integers(1, 12_000))
+limits = st.builds(Limit, st.none() | st.just(DAY), st.none() | st.integers(1, 12_000))
 
 
 @cache
@@ -235,7 +235,7 @@ class Machine(RuleBasedStateMachine):
     @rule(originals=limits, video=limits, days=st.integers(0, 2))
     def retain(self, originals, video, days):
         self.steps["passes of retention"] += 1
-        self.now_us += days * DAY_US
+        self.now_us += days * DAY
         retention = Retention(self.store, Limits(originals, video), renders=True)
         while retention.step(self.now_us):
             pass
