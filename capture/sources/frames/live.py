@@ -35,11 +35,15 @@ _DEVICE_SIZE = Sensor(1280, 720)
 
 
 class LiveFrames:
-    """Takes keyframes, timed by `steady_us`. `problem` says why there are none just now."""
+    """Takes keyframes, timed by `steady_us`. `problem` says why there are none just now.
+
+    `read_us` is the time of the last frame that has been dealt with, while the stream is open.
+    """
 
     def __init__(self, address: str, size: Sensor | None = None) -> None:
         self.name, self.spacing_us = shown(address), SECOND
         self.problem: str | None = None
+        self.read_us: int | None = None
         self._address, self._size = address, size or _DEVICE_SIZE
         self._keyframes: deque[Keyframe] = deque(maxlen=_MOST_HELD)
         self._burst_until_us = 0
@@ -74,7 +78,7 @@ class LiveFrames:
             except EvreelError as error:
                 cause = str(error)
             wait_s = min(2 * wait_s, _LONGEST_WAIT_S) if self.problem and wait_s else 0.5
-            self.problem = f"No frames come from {self.name}: {cause}."
+            self.problem, self.read_us = f"No frames come from {self.name}: {cause}.", None
 
     def _read(self, stop: threading.Event) -> None:
         with self._open() as container:
@@ -92,6 +96,7 @@ class LiveFrames:
                 spacing_us = self._spacing_now_us() if arrived_us > settled_us else None
                 if keyframe := picker.offer(packet, stamp_us, spacing_us):
                     self._keep(replace(keyframe, t_us=keyframe.t_us + clock.lag_us))
+                self.read_us = stamp_us + clock.lag_us
                 if frame := keyframe or (picker.newest() if self._is_due_to_show(arrived_us) else None):
                     self._newest = replace(frame, t_us=arrived_us)
 

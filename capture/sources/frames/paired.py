@@ -265,6 +265,9 @@ class WithLiveFrames(PairedSource):
         try:
             for batch in self._event_batches(stop):
                 held.append((batch, self.stalled_us, played_us := played_us + batch.period.duration_us))
+                # After a hitch the events catch up sooner than the frames, which have to be decoded.
+                read_us = self._frames.read_us
+                unread_us = batch.period.end_us - (self.lead_us or 0) - read_us if read_us else 0
                 for each in self._frames.take():
                     arrived.append(replace(each, t_us=each.t_us + (self.lead_us or 0)))
                     waits_us.append(batch.period.end_us - arrived[-1].t_us + _WAIT_MARGIN_US)
@@ -276,7 +279,8 @@ class WithLiveFrames(PairedSource):
                         self.ask_for_keyframe()
                 # Waiting for the first frame spares a run of a second or two that has none.
                 is_opening &= not (arrived or self._frames.problem) and played_us < _FIRST_FRAME_WAIT_US
-                wait_us = min(max(_FRAME_WAIT_US, *waits_us), _LONGEST_FRAME_WAIT_US) + max(-delay_us, 0)
+                wait_us = max(_FRAME_WAIT_US, unread_us + _WAIT_MARGIN_US, *waits_us)
+                wait_us = min(wait_us, _LONGEST_FRAME_WAIT_US) + max(-delay_us, 0)
                 wait_us = _FIRST_FRAME_WAIT_US if is_opening else wait_us
                 while held and (
                     played_us - held[0][2] >= wait_us

@@ -120,6 +120,27 @@ def test_events_wait_longer_for_frames_that_come_late_or_else_status_says_so(mon
     assert source.warnings == ("The frames from /dev/null come too late to be used.",) * (kept == 1)
 
 
+def test_a_burst_is_whole_when_the_events_catch_up_after_a_hitch_before_the_frames_do(monkeypatch):
+    """Ten frames a second, of which none is read from 1 s to 4 s."""
+    taken = iter(range(60))
+    come = []
+
+    class Camera(StillCamera):
+        def _batches(self, stop):
+            for step in range(80):
+                while not 10 <= step < 40 and (source._frames.read_us or 0) <= min(step, 59) * 100_000:
+                    come.append(t_us := next(taken) * 100_000 + 1)
+                    source._frames.read_us = t_us
+                yield Batch(TimeRange(step * 100_000, (step + 1) * 100_000), Events.empty())
+
+    monkeypatch.setattr(LiveFrames, "read_until", lambda *_: None)
+    monkeypatch.setattr(
+        LiveFrames, "take", lambda _: [Keyframe(come.pop(0), 0, numbered(1)[0]) for _ in come[:]]
+    )
+    source = with_frames(Camera(None), "/dev/null", None, None)
+    assert sum(len(batch.keyframes) for batch in source) == 60
+
+
 @pytest.mark.parametrize(
     "address",
     [
