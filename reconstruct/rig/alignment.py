@@ -8,12 +8,14 @@ import numpy as np
 from evreel.core.backlog import Backlog
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
-from evreel.core.recording import Batch, BatchRecording, Keyframe, Recording
+from evreel.core.recording import Batch, BatchRecording, Image, Keyframe, Recording
 from evreel.core.rig import FrameCamera, frame_camera_of
 from evreel.core.segment import Segment
 from evreel.core.time import TimeRange
 from evreel.reconstruct.rig.exposure import Exposure
-from evreel.reconstruct.rig.parallax import Matcher
+from evreel.reconstruct.rig.layers import layered
+from evreel.reconstruct.rig.near import NearThings
+from evreel.reconstruct.rig.parallax import Matcher, Parallax
 from evreel.reconstruct.rig.presenter import Presenter
 from evreel.reconstruct.rig.tracks import Tracks
 from evreel.reconstruct.rig.view import View, view_of
@@ -30,25 +32,38 @@ class Aligned:
     agreement: float | None = None
 
 
-def align(segment: Segment, view: View, before: Presenter) -> Aligned:
-    """Align one segment, with the parallax that its two keyframes show. `before` is the last one's."""
+def align(segment: Segment, view: View, before: Presenter, *, is_shown: bool = True) -> Aligned:
+    """Align one segment, with the parallax that its two keyframes show, unless it is only warm-up.
+
+    `before` is the last one's presenter.
+    """
     events, ends = _as_frames_see(segment.context, view), (segment.first, segment.last)
     first, last = (_on_sensor(end, view) for end in ends)
     frames, aligned = [end.image for end in ends if end], Segment(segment.period, events, first, last)
-    images, tracks = [end.image for end in (first, last) if end], Tracks(aligned, view.sensor)
+    plain, tracks = [end.image for end in (first, last) if end], Tracks(aligned, view.sensor)
     if not frames:
         return Aligned(aligned, before.held())
     if not (first and last):
-        return Aligned(aligned, Presenter(view, frames, images, tracks if first else None))
-    matcher, between = Matcher(view.sensor, aligned), aligned.events
-    found, agreement = matcher.measure(*images)
-    if found:
-        found = matcher.refine(found, *(view.to_sensor(frame, found.shifts) for frame in frames))
-        images = [view.to_sensor(frame, found.shifts) for frame in frames]
-    if exposure := Exposure.between(images[0], images[1], between):
-        images = [exposure.evened(image, progress) for progress, image in enumerate(images)]
-    aligned = replace(aligned, first=replace(first, image=images[0]), last=replace(last, image=images[1]))
-    return Aligned(aligned, Presenter(view, frames, images, tracks, found, exposure), agreement)
+        return Aligned(aligned, Presenter(view, frames, plain, tracks if first else None))
+    exposure = Exposure.between(first.image, last.image, aligned.events)
+
+    def evened(images: list[Image]) -> list[Image]:
+        return [exposure.evened(image, end) for end, image in enumerate(images)] if exposure else images
+
+    def shifted(by: Parallax) -> list[Image]:
+        return evened([view.to_sensor(frame, by.shifts) for frame in frames])
+
+    given = plain = evened(plain)
+    near = agreement = None
+    if is_shown:
+        matcher = Matcher(view.sensor, aligned)
+        found, agreement = matcher.measure(first.image, last.image)
+        if found:
+            found = matcher.refine(found, *shifted(found))
+            given = layered(plain, shifted(found), matcher.net)
+            near = NearThings(plain, given, tracks, found)
+    aligned = replace(aligned, first=replace(first, image=given[0]), last=replace(last, image=given[1]))
+    return Aligned(aligned, Presenter(view, frames, plain, tracks, near, exposure), agreement)
 
 
 def retimed(recording: Recording, camera: FrameCamera) -> Recording:

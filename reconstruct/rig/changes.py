@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Self, TypeVar, cast
 
 import cv2
@@ -155,3 +156,8 @@ class Cells:
         """Return each cell's ON events less its OFF events."""
         sums = np.bincount(self.index(events), events.p * 2.0 - 1, self.count)
         return sums.reshape(self.shape).astype(np.float32)
+
+
+def unlikeness(a: Image, b: Image) -> Image:
+    """Return how much two pictures differ around each pixel, in levels of the channel that differs most."""
+    return cast(Image, cv2.blur(reduce(cv2.max, cv2.split(cv2.absdiff(a, b))), (3, 3)))

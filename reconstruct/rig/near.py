@@ -1,67 +1,58 @@
-"""Keeps a near thing's parallax with it while it moves from one keyframe to the next."""
+"""Moves near things back by their parallax, which they keep from one keyframe to the next."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import cv2
 import numpy as np
 
 from evreel.core.colour import Picture, as_rgb
 from evreel.core.recording import Image
-from evreel.reconstruct.filters import blur, resize, saturate
-from evreel.reconstruct.rig.changes import fade, fetch, grey
+from evreel.reconstruct.filters import blur, mix, resize
+from evreel.reconstruct.rig.changes import fetch, unlikeness
 from evreel.reconstruct.rig.parallax import Parallax
 from evreel.reconstruct.rig.tracks import Tracks
 
 _SPREAD = 2.0
-_LEAST_PX = 0.4
-_UNLIKE_LEVELS = 10
+_MAP_WEIGHT = 0.0002
+"""Where nothing is seen to move, the map's own shift holds."""
+_NOISE_LEVELS, _LIKE_LEVELS, _UNLIKE_LEVELS = 2, 8, 28
 
 
 class NearThings:
-    """For a segment whose `keyframes` were aligned by `parallax`, which is right where it is trusted.
+    """For a segment whose keyframes are `plain` by the rig alone, and `given` as the events see them.
 
-    That is where things were at the keyframes. In between they pass places that others have had.
+    The `parallax` is right where things were at the keyframes. In between they pass places that others had.
     """
 
-    def __init__(self, keyframes: Sequence[Image], tracks: Tracks, parallax: Parallax) -> None:
-        self._keyframes, self._greys, self._tracks = keyframes, list(map(grey, keyframes)), tracks
+    def __init__(
+        self, plain: Sequence[Image], given: Sequence[Image], tracks: Tracks, parallax: Parallax
+    ) -> None:
+        self._plain, self._given, self._tracks = list(map(as_rgb, plain)), list(map(as_rgb, given)), tracks
         self._shifts, trust = (
             resize(each, *tracks.cells.shape) for each in (parallax.shifts, parallax.trust**2)
         )
-        self._weighted = np.dstack([self._shifts * trust[..., None], trust])
+        weighted = np.dstack([self._shifts * trust[..., None], trust])
+        self._weighted = [weighted * tracks.busy(end)[..., None] for end in (0, 1)]
 
     def placed(self, image: Image, progress: float) -> Image:
-        """Return an engine's picture with what is in motion moved by as much as the map is wrong about it."""
-        if not 0 < progress < 1:
-            return image
-        extra = self._extra(progress)
-        is_wrong = np.maximum(*np.abs(cv2.split(extra))) > _LEAST_PX
-        if not is_wrong.any():
-            return image
-        now = grey(image)
-        unlike = np.minimum(*(cv2.blur(cv2.absdiff(now, each), (3, 3)) for each in self._greys))
-        cover = cv2.morphologyEx(
-            saturate(unlike, 255 / _UNLIKE_LEVELS, -255), cv2.MORPH_CLOSE, np.ones((7, 7))
+        """Return an engine's picture as the frame camera would see it. What a keyframe has is that one's."""
+        moves = resize(self._moves(progress), *image.shape[:2])
+        unlike = [unlikeness(image, each).astype(np.float32) for each in self._given]
+        first, last = (
+            (share + 1e-3) / np.square(np.square(levels + _NOISE_LEVELS))
+            for share, levels in zip((1 - progress, progress), unlike, strict=True)
         )
-        cover = blur(cover, 1.0) * resize(is_wrong * np.float32(1 / 255), *now.shape)
-        behind = _blend(image, as_rgb(fade(self._keyframes, progress)), cover)
-        moves = resize(extra, *now.shape)
-        moved = fetch(image, moves, how=cv2.INTER_CUBIC)
-        return _blend(behind, moved, fetch(cover, moves))
+        known = ((_UNLIKE_LEVELS - np.minimum(*unlike)) / (_UNLIKE_LEVELS - _LIKE_LEVELS)).clip(0, 1)
+        keyframe = mix(self._plain[0], self._plain[1], fetch(last / (first + last), moves))
+        return mix(fetch(image, moves, how=cv2.INTER_CUBIC), keyframe, fetch(known, moves))
 
-    def _extra(self, progress: float) -> Picture:
-        """Return the shift that each cell's thing has at the keyframes, less the map's for that cell."""
+    def _moves(self, progress: float) -> Picture:
+        """Return the shift that each cell's thing has at the keyframes."""
         tracks = self._tracks
         carried = sum(
-            share * fetch(self._weighted * tracks.busy(end)[..., None], tracks.to_end(end, progress))
+            share * fetch(self._weighted[end], tracks.to_end(end, progress))
             for end, share in enumerate(((1 - progress) ** 2, progress**2))
         )
         near = blur(carried * tracks.busy(progress)[..., None], _SPREAD)
-        return np.asarray(
-            (near[..., :2] - near[..., 2:] * self._shifts) / (near[..., 2:] + 0.002), np.float32
-        )
-
-
-def _blend(under: Image, over: Image, share: Picture) -> Image:
-    return cast(Image, cv2.blendLinear(over, under, share, 1 - share))
+        moves = np.asarray((near[..., :2] + _MAP_WEIGHT * self._shifts) / (near[..., 2:] + _MAP_WEIGHT))
+        return fetch(moves, moves / tracks.cells.step / 2)

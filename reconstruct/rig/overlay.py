@@ -18,7 +18,7 @@ _ON, _OFF = np.array([255, 60, 40], np.float32), np.array([0, 170, 255], np.floa
 def overlay(rig: Rig, frame: Image, events: Events) -> Image:
     """Return the video's part of a frame in grey, with ON events in red and OFF events in blue."""
     view = view_of(rig, size_of(frame))
-    net = remap(Cells(view.sensor, 1).net(view.events(events)), view.sensor_points())[..., None]
+    net = remap(Cells(view.sensor, 1).net(view.events(events)), view.sensor_points)[..., None]
     under = as_rgb(view.cut(grey(frame))) * np.float32(0.8)
     return quantise(under + (0.6 * np.abs(net)).clip(0, 0.85) * (np.where(net > 0, _ON, _OFF) - under))
 

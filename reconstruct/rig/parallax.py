@@ -48,13 +48,13 @@ class Matcher:
     """Matches the change between a segment's keyframes, as the sensor would see them, with its events."""
 
     def __init__(self, sensor: Sensor, segment: Segment) -> None:
-        self._sensor, self._net = sensor, Cells(sensor, 1).net(segment.events)
+        self._sensor, self.net = sensor, Cells(sensor, 1).net(segment.events)
         # Without this, things would seem to lie behind where they are, as if that were parallax.
         for sign, t_us in (-1, segment.period.start_us), (1, segment.period.end_us):
             recent = segment.context.during(TimeRange(t_us - _RECENT_US, t_us))
             latest = np.zeros(sensor.pixels, np.float32)
             latest[recent.addresses(sensor)] = np.where(recent.p, _UNREPORTED, -_UNREPORTED)
-            self._net += sign * latest.reshape(sensor.shape)
+            self.net += sign * latest.reshape(sensor.shape)
 
     def measure(self, first: Image, last: Image) -> tuple[Parallax | None, float | None]:
         """Return the parallax, if the rig needs help, and the agreement from 0 to 1, if enough moved."""
@@ -75,7 +75,7 @@ class Matcher:
         cells, reach = Cells.at_radius(self._sensor, fineness.radius), fineness.reach
         seen, fired = (
             band(resize(blur(change, cells.step / 3), *cells.shape))
-            for change in (log_change(grey(first), grey(last)), 0.2 * self._net.clip(-12, 12))
+            for change in (log_change(grey(first), grey(last)), 0.2 * self.net.clip(-12, 12))
         )
 
         def pooled(picture: Picture) -> Picture:

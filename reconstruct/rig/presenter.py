@@ -14,7 +14,6 @@ from evreel.reconstruct.rig.changes import fade, grey
 from evreel.reconstruct.rig.detail import Detail
 from evreel.reconstruct.rig.exposure import Exposure
 from evreel.reconstruct.rig.near import NearThings
-from evreel.reconstruct.rig.parallax import Parallax
 from evreel.reconstruct.rig.projection import Projection
 from evreel.reconstruct.rig.tracks import Tracks
 from evreel.reconstruct.rig.view import View
@@ -24,18 +23,18 @@ _UNSEEN_LEVELS = 3
 
 @dataclass(frozen=True, eq=False)
 class Presenter:
-    """For one segment. `frames` are its keyframes, and `given` the same as the engine was given them."""
+    """For one segment. `frames` are its keyframes, and `plain` the same on the sensor."""
 
     view: View
     frames: list[Image]
-    given: list[Image]
+    plain: list[Image]
     tracks: Tracks | None = None
-    parallax: Parallax | None = None
+    near: NearThings | None = None
     exposure: Exposure | None = None
 
     def held(self) -> "Presenter":
         """Return the presenter for a segment without keyframes that follows this one."""
-        return Presenter(self.view, self.frames, self.given) if self.tracks else self
+        return Presenter(self.view, self.frames, self.plain) if self.tracks else self
 
     def present(self, frame: Frame, progress: float) -> Frame:
         """Return the frame in the video's view. `progress` is how far through the segment it lies."""
@@ -47,8 +46,8 @@ class Presenter:
         projection = self._projection
         if not self.frames:
             return projection.large(image)
-        image = self._near.placed(image, progress) if self._near else image
-        difference = cv2.absdiff(image, as_rgb(fade(self.given, progress)))
+        image = self.near.placed(image, progress) if self.near else image
+        difference = cv2.absdiff(image, as_rgb(fade(self.plain, progress)))
         differs = cast(Image, cv2.threshold(difference, _UNSEEN_LEVELS, 255, cv2.THRESH_BINARY)[1])
         shown = fade(self._sharp, progress)
         if areas := projection.covering(grey(differs)):
@@ -60,11 +59,7 @@ class Presenter:
 
     @cached_property
     def _projection(self) -> Projection:
-        return Projection(self.view, self.parallax.shifts if self.parallax else None)
-
-    @cached_property
-    def _near(self) -> NearThings | None:
-        return NearThings(self.given, self.tracks, self.parallax) if self.parallax and self.tracks else None
+        return Projection(self.view)
 
     @cached_property
     def _sharp(self) -> list[Image]:
@@ -72,5 +67,5 @@ class Presenter:
 
     @cached_property
     def _detail(self) -> Detail:
-        soft = [as_rgb(self._restored(image, end)) for end, image in enumerate(self.given)]
+        soft = [as_rgb(self._restored(image, end)) for end, image in enumerate(self.plain)]
         return Detail(self._projection, self._sharp, soft, self.tracks)

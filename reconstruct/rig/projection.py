@@ -17,10 +17,10 @@ _GUIDE_WIDTH = 320
 
 
 class Projection:
-    """For a view in which things lie `shifts` from where the rig says. A guide's pixel is `factor` wide."""
+    """A guide's pixel is `factor` wide."""
 
-    def __init__(self, view: View, shifts: Picture | None = None) -> None:
-        self._view, self._points = view, view.sensor_points(shifts)
+    def __init__(self, view: View) -> None:
+        self._view, self._points = view, view.sensor_points
         self.factor = max(round(max(view.size.shape) / _GUIDE_WIDTH), 1)
         tiles = (-(-side // (self.factor * TILE)) for side in view.size.shape)
         self._guide_points = resize(self._points, *(count * TILE for count in tiles))

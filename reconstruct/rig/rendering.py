@@ -12,7 +12,6 @@ from evreel.core.colour import as_rgb
 from evreel.core.events import Sensor
 from evreel.core.recording import BatchRecording, Image, Recording
 from evreel.core.rig import AGREEMENTS, FrameCamera, Rig, frame_camera_of
-from evreel.core.segment import Segment
 from evreel.reconstruct.engine import Engine, Frame, Request, Stream
 from evreel.reconstruct.holding import Draw
 from evreel.reconstruct.rig.alignment import Aligned, align, retimed
@@ -44,12 +43,13 @@ def render_paired(
         return _on_backdrop(engine, stream, recording, view, play)
     presenter = Presenter(view, [], [])
 
-    def aligned(segment: Segment) -> Aligned:
+    def aligned(request: Request) -> Aligned:
         nonlocal presenter
-        result = align(segment, view, presenter)
+        segment = request.segment
+        result = align(segment, view, presenter, is_shown=len(request.times) > 0)
         presenter = result.presenter
         if result.agreement is not None:
-            # A segment comes again as the next clip's warm-up, and must count once.
+            # A segment may lie in two clips, and must count once.
             known = dict(profile.get(AGREEMENTS, [])) | {segment.period.start_us: round(result.agreement, 2)}
             profile[AGREEMENTS] = [list(each) for each in known.items()][-_AGREEMENTS_KEPT:]
         return result
@@ -87,14 +87,14 @@ def _view(sensor: Sensor, camera: FrameCamera, is_hurried: bool = False) -> View
 
 
 def _presented(
-    engine: Engine, stream: Stream, aligned: Callable[[Segment], Aligned], requests: Iterable[Request]
+    engine: Engine, stream: Stream, aligned: Callable[[Request], Aligned], requests: Iterable[Request]
 ) -> Iterator[Frame]:
     """The engine may read ahead, so each request waits here until all its frames have come."""
     waiting: deque[tuple[Aligned, int]] = deque()
 
     def for_engine() -> Iterator[Request]:
         for request in requests:
-            result = aligned(request.segment)
+            result = aligned(request)
             if len(request.times):
                 waiting.append((result, int(request.times[-1])))
             yield replace(request, segment=result.segment)
@@ -112,7 +112,8 @@ def _keyframes_alone(size: Sensor, requests: Iterable[Request]) -> Iterator[Fram
     image = np.full((*size.shape, 3), 128, np.uint8)
     for request in requests:
         if keyframe := request.segment.first or request.segment.last:
-            image = as_rgb(scaled(keyframe.image, size))
+            image = as_rgb(scaled(keyframe.image, size)).view()
+        image.flags.writeable = False  # so that it is encoded once
         yield from (Frame(t_us, image) for t_us in request.times.tolist())
 
 
@@ -129,6 +130,6 @@ def _on_backdrop(
     seen = (replace(batch, events=view.events(batch.events)) for batch in chain(opening, batches))
     keyed = OnBackdrop(BatchRecording(view.sensor, lambda: seen), view.to_sensor(picture))
     presenter = Presenter(view, [picture], [keyed.picture])
-    draw = partial(_presented, engine, stream, lambda each: Aligned(each, presenter))
+    draw = partial(_presented, engine, stream, lambda each: Aligned(each.segment, presenter))
     yield from play(keyed, draw, lambda image: presenter.show(image, 0))
     stream.checks.clear()  # made-up keyframes are no check

@@ -46,7 +46,8 @@ class View:
         self._in_frame, self._seen = in_frame[kept].astype(np.float32), seen[kept].copy()
         self.sensor = Sensor(*self._seen.shape[::-1])
         on_sensor = rig.to_events((points + np.array([left, top])) * to_rig - 0.5) - (x, y)
-        self._on_sensor = (on_sensor / step).astype(np.float32)
+        self.sensor_points: Picture = (on_sensor / step).astype(np.float32)
+        """Where each of the video's pixels lies on the sensor."""
         self.rows: Picture = (self._in_frame[..., 1] / rig.frame_size.height - 0.5).clip(-0.5, 0.5)
         """How far down the frames each event pixel lies, from −0.5 to 0.5."""
         self._to_video = (
@@ -86,14 +87,6 @@ class View:
         if shifts is not None:
             points = points - np.einsum("yxab,yxb->yxa", self._slopes, resize(shifts, *self.sensor.shape))
         return sample_at(frame, points, self.rig.frame_size, cv2.INTER_CUBIC)
-
-    def sensor_points(self, shifts: Picture | None = None) -> Picture:
-        """Return where each of the video's pixels lies on the sensor. It is the inverse of `to_sensor`."""
-        if shifts is None:
-            return self._on_sensor
-        coarse = resize(self._on_sensor, self.size.height // 8 + 1, self.size.width // 8 + 1)
-        there = sample_at(shifts, coarse + sample_at(shifts, coarse, self.sensor), self.sensor)
-        return np.asarray(np.add(self._on_sensor, resize(there, *self.size.shape)))
 
     def video_points(self, points: Picture) -> Picture:
         """Return where points of the sensor lie in the video, but for an offset that is the same for all."""

@@ -24,7 +24,6 @@ from evreel.reconstruct.rendering import render
 from evreel.reconstruct.rig.alignment import as_one_camera, retimed
 from evreel.reconstruct.rig.backdrop import OnBackdrop
 from evreel.reconstruct.rig.calibration import UndeterminedError, calibrate
-from evreel.reconstruct.rig.changes import remap
 from evreel.reconstruct.rig.exposure import Exposure
 from evreel.reconstruct.rig.parallax import Matcher
 from evreel.reconstruct.rig.view import View
@@ -154,9 +153,6 @@ def test_parallax_is_measured_where_things_move(pair):
     matcher = Matcher(source.sensor, Segment(TimeRange(first.t_us, last.t_us), nearer))
     found, _ = matcher.measure(view.to_sensor(first.image), view.to_sensor(last.image))
     assert np.median(found.shifts, axis=(0, 1)) == pytest.approx((3, 0), abs=0.3)
-    points = pixel_grid(pair.rig.frame_size).astype(np.float32)
-    back = remap(view.to_sensor(points, found.shifts), view.sensor_points(found.shifts))
-    assert np.abs(back - view.cut(points))[16:-16, 16:-16].mean() < 0.3
 
 
 @pytest.mark.parametrize("delay_us", [-250_000, 250_000])
