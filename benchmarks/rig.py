@@ -208,12 +208,13 @@ def record(video: Path, turns: int, folder: Path) -> list[Clip]:
         ended_s, pending = time.monotonic(), server.archive.queue().pending
         (stored,) = wait_until(lambda: stored_rigs(server.archive.folder, "street"))
         server.wait_for(lambda: not server.archive.queue().pending)
-        late_s = time.monotonic() - ended_s
+        late_s, process = time.monotonic() - ended_s, psutil.Process(server.process.pid)
+        cpu_s = sum(sum(each.cpu_times()[:2]) for each in (process, *process.children(recursive=True)))
     clips = server.archive.clips("street")
     halved = sum("half size" in clip.weights for clip in clips)
     click.echo(f"The goal: to keep up on two cores. The run lasted {turns * LOOP_S} s.")
     print_table(
-        ["Rig's error, px", "Clips", "At half size", "Left at the end", "Done after, s"],
+        ["Rig's error, px", "Clips", "At half size", "Left at the end", "Done after, s", "Server, cores"],
         [
             [
                 f"{error_px(stored.rig, pair.rig):.2f}",
@@ -221,6 +222,7 @@ def record(video: Path, turns: int, folder: Path) -> list[Clip]:
                 str(halved),
                 str(pending),
                 f"{late_s:.0f}",
+                f"{cpu_s / turns / LOOP_S:.2f}",
             ]
         ],
     )

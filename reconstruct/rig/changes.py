@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any, Self, TypeVar, cast
 
 import cv2
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from evreel.core.colour import Picture
 from evreel.core.events import Area, Events, Sensor
 from evreel.core.recording import Image, Keyframe
-from evreel.core.rig import Rig, half_diagonal
+from evreel.core.rig import Rig, half_diagonal, pixel_grid
 from evreel.core.time import TimeRange, Times
 from evreel.reconstruct.filters import blur
 
@@ -111,10 +111,14 @@ def remap(picture: _Array, points: Picture, how: int = cv2.INTER_LINEAR) -> _Arr
 
 def fetch(picture: _Array, ways: Picture, area: Area = WHOLE, how: int = cv2.INTER_LINEAR) -> _Array:
     """Interpolate a picture at each pixel of `area` plus its way."""
-    x, y = cv2.split(ways)
-    x += np.arange(x.shape[1], dtype=np.float32) + area[1].start
-    y += np.arange(y.shape[0], dtype=np.float32)[:, None] + area[0].start
-    return cast(_Array, cv2.remap(picture, x, y, how, borderMode=cv2.BORDER_REPLICATE))
+    height, width = picture.shape[:2]
+    return remap(picture, ways + _places(height | 127, width | 127)[:height, :width][area], how)
+
+
+@lru_cache(16)
+def _places(height: int, width: int) -> Picture:
+    """Pictures of nearly one size share these."""
+    return pixel_grid(Sensor(width, height)).astype(np.float32)
 
 
 def fade(images: Sequence[Image], progress: float) -> Image:

@@ -43,7 +43,8 @@ class NearThings:
             for share, levels in zip((1 - progress, progress), unlike, strict=True)
         )
         known = ((_UNLIKE_LEVELS - np.minimum(*unlike)) / (_UNLIKE_LEVELS - _LIKE_LEVELS)).clip(0, 1)
-        keyframe = mix(self._plain[0], self._plain[1], fetch(last / (first + last), moves))
+        later = np.asarray(last / (first + last), np.float32)
+        keyframe = mix(self._plain[0], self._plain[1], fetch(later, moves))
         return mix(fetch(image, moves, how=cv2.INTER_CUBIC), keyframe, fetch(known, moves))
 
     def _moves(self, progress: float) -> Picture:
@@ -55,4 +56,4 @@ class NearThings:
         )
         near = blur(carried * tracks.busy(progress)[..., None], _SPREAD)
         moves = np.asarray((near[..., :2] + _MAP_WEIGHT * self._shifts) / (near[..., 2:] + _MAP_WEIGHT))
-        return fetch(moves, moves / tracks.cells.step / 2)
+        return fetch(moves, moves * np.float32(0.5 / tracks.cells.step))

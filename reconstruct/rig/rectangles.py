@@ -10,7 +10,7 @@ from evreel.core.events import Area
 from evreel.core.recording import Image
 
 TILE = 4
-_RECTANGLE_COST = 150
+_RECTANGLE_COST = 40
 """The fixed cost of working on one more rectangle, in tiles."""
 
 

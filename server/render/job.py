@@ -11,6 +11,7 @@ from typing import Any
 from evreel.core.errors import EvreelError, as_flag
 from evreel.core.progress import counted
 from evreel.core.time import TimeRange, frame_times
+from evreel.formats.h264 import Effort
 from evreel.formats.video import encode_video
 from evreel.reconstruct.engine import Engine, EngineOptions, Frame, Request, SelfCheck, Stream
 from evreel.reconstruct.registry import load_engine
@@ -125,22 +126,22 @@ def _render(engine: Engine, order: Order, on_frame: Callable[[], None]) -> Rende
     )
     wanted = frame_times(order.period, order.fps).tolist()
 
-    def encode(engine: Engine, originals: PackedRecording) -> bytes:
+    def encode(engine: Engine, originals: PackedRecording, effort: Effort) -> bytes:
         frames = render(engine, originals, Fraction(order.fps), within=order.period, stream=stream)
         # Strict, because readers take each frame's time from its place in the file.
         images = (
             frame.image for frame, _ in zip(counted(frames, None, lambda *_: on_frame()), wanted, strict=True)
         )
-        return encode_video(
-            images, order.fps, {"comment": f"Reconstructed by evreel's {order.engine} engine"}
-        )
+        tags = {"comment": f"Reconstructed by evreel's {order.engine} engine"}
+        return encode_video(images, order.fps, tags, effort=effort)
 
     video = b""
     if wanted and not engine.draws_still_scenes and (alone := originals.from_keyframe(order.period.start_us)):
         with suppress(_MotionError):  # A still clip needs no warm-up, which would be a fifth of its cost.
-            video = encode(_Idle(), alone)
+            video = encode(_Idle(), alone, "usual")
     if wanted and not video:
-        video = encode(engine, originals)
+        # A second camera's pictures are several times larger than the engine's.
+        video = encode(engine, originals, "hasty" if originals.frame_camera else "usual")
     return Rendered(
         video=video,
         frames=len(wanted),
