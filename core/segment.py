@@ -73,7 +73,8 @@ class _Pending:
     def add(self, batch: Batch) -> None:
         self.end_us = batch.period.end_us
         self._keyframes += sorted(batch.keyframes, key=attrgetter("t_us"))
-        if self._stop + len(batch.events) > len(self._room):
+        # A room that is mostly cut is left, so that it is freed with the segments in it.
+        if 2 * self._first > self._stop or self._stop + len(batch.events) > len(self._room):
             self._move(len(batch.events))
         self._append(batch.events)
 
@@ -91,8 +92,6 @@ class _Pending:
         held, ends = self._room[self._first : self._stop], {each.t_us: each for each in self._keyframes}
         self._keyframes = [each for each in self._keyframes if each.t_us >= end_us]
         self._first += int(held.t.searchsorted(end_us - MARGIN_US))
-        if self._first > self._stop - self._first:  # so that the room is freed with the segments in it
-            self._move(0)
         context = held.during(TimeRange(period.start_us - MARGIN_US, end_us + MARGIN_US))
         return Segment(period, context, ends.get(period.start_us), ends.get(end_us))
 

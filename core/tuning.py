@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _LARGEST_REUSED_BYTES = 32 * 2**20
 """The highest threshold that glibc accepts."""
 
@@ -23,6 +23,7 @@ def reuse_freed_memory() -> None:
     if mallopt := _of_glibc("mallopt"):
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
         mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
+        mallopt(_M_ARENA_MAX, 1)  # or each thread would keep its own
 
 
 def tune_numpy_for_capture(processors: Path = Path("/proc/cpuinfo")) -> None:

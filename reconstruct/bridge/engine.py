@@ -44,6 +44,12 @@ class Survey:
     earlier: Sequence[Keyframe] = ()
     """The keyframes of the last moments before the segment, oldest first."""
 
+    def ends(self) -> tuple[Image, Image]:
+        """Return the first keyframe's picture and the last's, which are both grey or both in colour."""
+        pictures = [keyframe.image for keyframe in (self.segment.first, self.segment.last) if keyframe]
+        first, last = pictures[0], pictures[-1]
+        return (first, last) if first.ndim == last.ndim else (as_rgb(first), as_rgb(last))
+
     def integral(self, area: Area | None = None) -> Integral:
         """Of the whole picture, or of a part of it."""
         segment, hot = self.segment, self.hot
@@ -141,6 +147,7 @@ class BridgeEngine(Engine):
         if len(held) or not segment.last:
             exposure_us = _exposure_us(keyframe, stream, request)
             draw = self._painter(stream, surveyed, held, exposure_us)
+            del surveyed  # its tally is no longer needed
             yield from ((t_us, partial(draw, held_us)) for t_us, held_us in times)
             if not segment.last:
                 past.picture = Keyframe(period.end_us, exposure_us, draw(period.end_us).image)

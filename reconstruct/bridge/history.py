@@ -20,11 +20,8 @@ _BLOCK = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Instant:
-    """Every pixel at one time. A sign is +1 for ON, −1 for OFF, and 0 where there is no such event."""
+    """Each pixel's last event and its next. A sign is +1 for ON, −1 for OFF, and 0 where there is none."""
 
-    count: Picture
-    net: Picture
-    """The number of events so far, and the sum of their signs."""
     last_sign: Picture
     age_s: Picture
     """Where there is no last event, this is as if one had come a second before the sensor's first."""
@@ -44,11 +41,13 @@ class History:
         self._stamps = _stamps_by_pixel(events, sensor, self._origin_us)
         self._hot = np.flatnonzero(hot)
         self._beside = np.where(self._hot % sensor.width, self._hot - 1, self._hot + 1) % sensor.pixels
-        self._first = self._cooled(np.flatnonzero(self._stamps[:-1] == 0).reshape(sensor.shape))
+        first = np.flatnonzero(self._stamps[:-1] == 0).astype(np.int32)
+        self._first = self._cooled(first.reshape(sensor.shape))
         self._passed, self._lock = 0, threading.Lock()
         self._so_far = np.zeros((2, *sensor.shape), np.float32)
 
-    def at(self, t_us: int) -> Instant:
+    def at(self, t_us: int) -> tuple[Picture, Picture, Instant]:
+        """Return the number of each pixel's events so far, the sum of their signs, and the nearest two."""
         with self._lock:
             before, self._passed = self._passed, int(self._events.t.searchsorted(t_us))
             low, high = sorted((before, self._passed))
@@ -60,7 +59,7 @@ class History:
         last, following = (
             _sign_and_distance(each.take(slots), now_s) for each in (self._stamps, self._stamps[1:])
         )
-        return Instant(count, net, *last, *following)
+        return count, net, Instant(*last, *following)
 
     def between(self, start_us: int, end_us: int) -> tuple[Picture, Picture]:
         """Return the number of each pixel's events between two times, and the sum of their signs."""

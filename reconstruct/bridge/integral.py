@@ -65,6 +65,7 @@ class Integral:
         calm = self._shared_part(level - still)
         calm += still
         activity *= 1 - progress
+        del still
         linear = self.calibration.linear
         return Estimate(linear(level), linear(calm), progress, activity, instant)
 
@@ -89,9 +90,15 @@ class Integral:
         return level, progress, activity, instant
 
     def _shared_part(self, change: Picture) -> Picture:
-        """A Wiener filter: keeps a pixel's change as far as the pixels around it have changed too."""
+        """A Wiener filter, in place: keeps a pixel's change as far as those around it have changed too."""
         signal, noise = blur(blur(change, 1.0) ** 2, 1.5) ** 2, (self.calibration.on / 4) ** 4
-        return np.asarray(weighted(signal * change, 1, blur(change, 3.0), noise) / (signal + noise))
+        broad = blur(change, 3.0)
+        change -= broad
+        change *= signal
+        signal += noise
+        change /= signal
+        change += broad
+        return change
 
     def _expose(self, t_us: int, exposure_us: int) -> tuple[Picture, Picture, Instant]:
         """S and the count of events, as an exposure sees them: it averages light, not its logarithm.
@@ -99,22 +106,22 @@ class Integral:
         Since keyframes are measured in the same way, their blur divides out (Pan et al., 2019).
         """
         steps = min(exposure_us // _EXPOSURE_STEP_US + 1, _MOST_EXPOSURE_STEPS) | 1
-        seconds, middle = (t_us - self.anchor.t_us) / SECOND, self.history.at(t_us)
-        level, count = self._level(middle, seconds)
+        seconds = (t_us - self.anchor.t_us) / SECOND
+        level, count, middle = self._level(t_us, seconds)
         if steps == 1:
             return level, count, middle
         light = np.ones_like(level)
         for step in filter(None, range(-(steps // 2), steps // 2 + 1)):
-            other, more = self._level(self.history.at(t_us + round(step / steps * exposure_us)), seconds)
+            other, more = self._level(t_us + round(step / steps * exposure_us), seconds)[:2]
             light += np.exp((other - level).clip(-5, 5))
             count += more
         return level + np.log(light / steps), count / np.float32(steps), middle
 
-    def _level(self, instant: Instant, seconds: float) -> tuple[Picture, Picture]:
+    def _level(self, t_us: int, seconds: float) -> tuple[Picture, Picture, Instant]:
+        count, net, instant = self.history.at(t_us)
         coming = instant.wait_s / (instant.age_s + instant.wait_s).clip(1e-6, _APPROACH_S)
         coming = (1 - coming).clip(0, 1)
         coming *= instant.next_sign
-        count = np.abs(coming)
-        count += instant.count
-        coming += instant.net
-        return self.calibration.change(count, coming, seconds), count
+        net += coming
+        count += np.abs(coming, out=coming)
+        return self.calibration.change(count, net, seconds), count, instant

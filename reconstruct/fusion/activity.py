@@ -1,16 +1,15 @@
 """Finds where and when something happens, so that the rest of the picture stays still and costs nothing."""
 
 from itertools import pairwise
-from typing import cast
 
 import cv2
 import numpy as np
 
-from evreel.core.colour import Picture, as_rgb
+from evreel.core.colour import Picture
 from evreel.reconstruct.bridge.engine import Survey
-from evreel.reconstruct.filters import blur
+from evreel.reconstruct.filters import blur, difference
 from evreel.reconstruct.fusion.things.scene import ThingScene
-from evreel.reconstruct.fusion.tiles import TILE, Tiles, tile_counts, tiled, to_pixels, touched, widened
+from evreel.reconstruct.fusion.tiles import TILE, Tiles, per_tile, tile_counts, to_pixels, touched, widened
 
 _LOUDEST_NOISE_HZ = 2.5
 _VISIBLE_CHANGE = 10
@@ -29,10 +28,8 @@ class Activity:
     def __init__(self, surveyed: Survey, scene: ThingScene | None) -> None:
         self._scene = scene
         segment, tally = surveyed.segment, surveyed.tally
-        self._period, self._area = (
-            segment.period,
-            (slice(0, tally.count.shape[0]), slice(0, tally.count.shape[1])),
-        )
+        height, width = tally.count.shape
+        self._period, self._area = segment.period, np.s_[0:height, 0:width]
         noise = _noise(tally.count, tally.seconds)
         moving, changed = _clusters(tally.count, noise), _changed(surveyed)
         self._swept = widened(touched(scene.swept())) if scene else np.zeros_like(moving)
@@ -87,19 +84,18 @@ def lively(counts: Picture, seconds: float) -> Tiles:
 
 def _noise(counts: Picture, seconds: float) -> float:
     """Return the count of a pixel that sees nothing move."""
-    return min(float(np.quantile(tiled(counts).sum(1).sum(2), 0.3)) / TILE**2, _LOUDEST_NOISE_HZ * seconds)
+    return min(float(np.quantile(per_tile(np.add, counts), 0.3)) / TILE**2, _LOUDEST_NOISE_HZ * seconds)
 
 
 def _clusters(counts: Picture, noise: float) -> Tiles:
     """Tiles with a cluster of events that `noise` for each pixel does not explain."""
     # A single pixel cannot make a cluster, however often it fires.
     cluster = cv2.boxFilter(np.minimum(counts, np.float32(2 + 3 * noise)), -1, (5, 5), normalize=False)
-    return np.asarray(tiled(cast(Picture, cluster)).max(1).max(2) > 25 * noise + 6 * np.sqrt(25 * noise) + 5)
+    return touched(cluster > 25 * noise + 6 * (25 * noise) ** 0.5 + 5)
 
 
 def _changed(surveyed: Survey) -> Tiles:
     """Tiles that differ between the keyframes, by more than a change of exposure would make them."""
-    keyframes = [keyframe for keyframe in (surveyed.segment.first, surveyed.segment.last) if keyframe]
-    change = as_rgb(keyframes[-1].image).astype(np.float32) - as_rgb(keyframes[0].image)
+    change = difference(*reversed(surveyed.ends()))
     change = blur(np.abs(change - np.median(change[::8, ::8])), 1.5)
-    return np.asarray(tiled(np.maximum.reduce(cv2.split(change))).max(1).max(2) > _VISIBLE_CHANGE)
+    return touched(np.maximum.reduce(cv2.split(change)) > _VISIBLE_CHANGE)

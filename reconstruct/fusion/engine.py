@@ -18,9 +18,10 @@ from evreel.core.events import Area
 from evreel.core.recording import Image
 from evreel.core.segment import Segment
 from evreel.core.time import Times
+from evreel.core.tuning import release_freed_memory
 from evreel.reconstruct.bridge.engine import BridgeEngine, Drawn, Survey, is_video
 from evreel.reconstruct.engine import EngineOptions, Frame, Request, Stream
-from evreel.reconstruct.filters import mix, saturate
+from evreel.reconstruct.filters import mix
 from evreel.reconstruct.fusion.activity import Activity
 from evreel.reconstruct.fusion.blind import BLIND_INPUTS, BLIND_MEMORIES_S, BLIND_REACH, draw_blind, foresight
 from evreel.reconstruct.fusion.clipped import clipped_parts
@@ -36,7 +37,7 @@ _LANDING_US = 1_000
 
 _KEYED_REACH = 24
 _MOST_THREADS = 8
-_FRAMES_AHEAD = 10
+_PIXELS_AHEAD, _FEWEST_AHEAD, _MOST_AHEAD = 3_000_000, 10, 30
 _HEAVY_EVENTS = 3_000_000
 """A segment with more is finished before the next is read, since two would take too much memory."""
 
@@ -60,13 +61,15 @@ class FusionEngine(BridgeEngine):
         return checked(self._draw_ahead(stream, requests), stream)
 
     def _draw_ahead(self, stream: Stream, requests: Iterable[Request]) -> Iterator[Frame]:
-        """The threads draw a few frames ahead, which keeps them busy while the next segment is surveyed."""
+        """The threads draw some frames ahead, which keeps them busy while the next segment is prepared."""
         ahead: deque[tuple[int, Future[Drawn]]] = deque()
         pauses_us: set[int] = set()
+        lead = min(max(_PIXELS_AHEAD // stream.sensor.pixels, _FEWEST_AHEAD), _MOST_AHEAD) + self._threads
 
         def noted(request: Request) -> Request:
             if len(request.segment.context) > _HEAVY_EVENTS:
                 pauses_us.update(request.times[-1:].tolist())
+                release_freed_memory()
             return request
 
         def finished(all_but: int) -> Iterator[Frame]:
@@ -76,7 +79,7 @@ class FusionEngine(BridgeEngine):
         for t_us, draw in self._plan(stream, map(noted, requests)):
             ahead.append((t_us, self._pool.submit(draw)))
             del draw
-            yield from finished(0 if t_us in pauses_us else _FRAMES_AHEAD + self._threads)
+            yield from finished(0 if t_us in pauses_us else lead)
         yield from finished(0)
 
     def _painter(
@@ -84,11 +87,10 @@ class FusionEngine(BridgeEngine):
     ) -> Callable[[int], Drawn]:
         segment = surveyed.segment
         keyframes = [keyframe for keyframe in (segment.first, segment.last) if keyframe]
-        first, last = as_rgb(keyframes[0].image), as_rgb(keyframes[-1].image)
+        first, last = surveyed.ends()
         if is_video(segment):
-            ends = {keyframes[0].t_us: Drawn(first), keyframes[-1].t_us: Drawn(last)}
+            ends = {keyframes[0].t_us: Drawn(as_rgb(first)), keyframes[-1].t_us: Drawn(as_rgb(last))}
             return blending(ends.__getitem__, np.array([*ends]))
-        channels = 1 if all(keyframe.image.ndim == 2 for keyframe in keyframes) else 3
         drawn_times = worth_drawing(surveyed, times)
         scene = find_things(surveyed, drawn_times)
         sharpens = is_sharpened(keyframes[0], exposure_us)
@@ -117,10 +119,12 @@ class FusionEngine(BridgeEngine):
                 for part in parts:
                     made = self._keyed([plane[part.area] for plane in seen])
                     share = part.cover() * np.float32(strength)
-                    canvas[part.area] = mix(canvas[part.area], _as_image(made[:channels]), share)
+                    canvas[part.area] = mix(canvas[part.area], _like(first, made), share)
                     for expected in made[3:]:
                         known = doubt[region.area][part.area]
-                        known[:] = mix(known, saturate(expected), share)
+                        known[:] = mix(known, expected, share)
+            if image.ndim == 2:
+                image = cast(Image, cv2.cvtColor(image, cv2.COLOR_GRAY2RGB))
             for patch in clipped:
                 patch.reveal(image, t_us, self._blind)
             return Drawn(image, doubt if self._keyed.channels > 3 else None)
@@ -131,7 +135,8 @@ class FusionEngine(BridgeEngine):
         return Drawn(as_rgb(draw_blind(self._blind, counts, foresight(segment.context, t_us, hot), hot)))
 
 
-def _as_image(channels: Picture) -> Image:
-    """RGB, from Y alone or from Y, Cr and Cb."""
-    code = cv2.COLOR_GRAY2RGB if len(channels) == 1 else cv2.COLOR_YCrCb2RGB
-    return cast(Image, cv2.cvtColor(cv2.merge([saturate(channel) for channel in channels]), code))
+def _like(model: Image, made: Image) -> Image:
+    """Return the network's Y, Cr and Cb in grey or in RGB, as the `model` is."""
+    return cast(
+        Image, made[0] if model.ndim == 2 else cv2.cvtColor(cv2.merge([*made[:3]]), cv2.COLOR_YCrCb2RGB)
+    )

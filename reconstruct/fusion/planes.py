@@ -156,21 +156,18 @@ class KeyedPlanes:
     def _event_cues(self, estimate: Estimate, levels: Picture, t_us: int) -> list[Image]:
         integral, instant = self._integral, estimate.instant
         step = (integral.calibration.on + integral.calibration.off) / 2
-        events = (instant.last_sign * levels, instant.age_s), (instant.next_sign * levels, instant.wait_s)
-        unsettled = 1 - estimate.progress
-        for factor in estimate.progress, integral.leftover, levels:
-            unsettled *= factor
+        events = (instant.last_sign, instant.age_s), (instant.next_sign, instant.wait_s)
         return [
             saturate(np.log(estimate.uncertainty * (25 * step**2) + 1), 60),
             saturate(estimate.progress, 255),
             np.full(
                 levels.shape, 128 + round(127 * integral.elapsed(t_us)) if integral.target else 0, np.uint8
             ),
-            saturate(unsettled, 4, 128),
+            saturate((1 - estimate.progress) * estimate.progress * integral.leftover * levels, 4, 128),
             *(
-                saturate(size / (distance_s + fading_s), 2 * step * fading_s, 128)
+                saturate(sign * levels / (distance_s + fading_s), 2 * step * fading_s, 128)
                 for fading_s in _FADINGS_S
-                for size, distance_s in events
+                for sign, distance_s in events
             ),
         ]
 

@@ -9,16 +9,16 @@ import numpy as np
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import InvalidArgument, InvalidGraph, InvalidProtobuf
 
-from evreel.core.colour import Picture
 from evreel.core.errors import EvreelError
 from evreel.core.recording import Image
+from evreel.reconstruct.filters import saturate
 from evreel.reconstruct.trial import DeviceError
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 _MULTIPLE = 8
-_PIECE_SIDE = 448
+_PIECE_SIDE = 320
 """A much larger picture outgrows the processor's cache, and costs twice as much for each pixel."""
 
 
@@ -49,7 +49,7 @@ class Network:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         # Regions come in every size, and memory planned or pooled for each of them would never be given back.
-        options.enable_mem_pattern = False
+        options.enable_mem_pattern = options.enable_cpu_mem_arena = False
         self.model = path.read_bytes()
         providers = _providers(device)
         try:
@@ -73,26 +73,27 @@ class Network:
         self.device, self._reach, self._planes = device, reach, declared["planes"][1]
         self.channels: int = self._session.get_outputs()[0].shape[1]
 
-    def __call__(self, planes: Sequence[Image]) -> Picture:
-        """Planes of any one size, to channels × height × width. It takes as many planes as it declares."""
+    def __call__(self, planes: Sequence[Image]) -> Image:
+        """Planes of any one size, to channels × height × width bytes. It takes as many as it declares."""
         (height, width), planes = planes[0].shape, planes[: self._planes]
         if self.device != "cpu" or height * width <= _PIECE_SIDE**2:
             return self._run(planes)
 
-        def piece(rows: _Span, columns: _Span) -> Picture:
+        def piece(rows: _Span, columns: _Span) -> Image:
             made = self._run([plane[rows.seen, columns.seen] for plane in planes])
             return made[:, rows.kept, columns.kept]
 
         rows, columns = (list(_spans(side, self._reach)) for side in (height, width))
         return np.block([[piece(row, column) for column in columns] for row in rows])
 
-    def _run(self, planes: Sequence[Image]) -> Picture:
+    def _run(self, planes: Sequence[Image]) -> Image:
         height, width = planes[0].shape
         batch = np.empty((1, len(planes), height + -height % _MULTIPLE, width + -width % _MULTIPLE), np.uint8)
         np.stack(planes, out=batch[0, :, :height, :width])
         batch[..., height:, :width] = batch[..., height - 1 : height, :width]
         batch[..., width:] = batch[..., width - 1 : width]
-        return np.asarray(self._session.run(None, {"planes": batch})[0][0, :, :height, :width])
+        made = self._session.run(None, {"planes": batch})[0][0]
+        return saturate(made.reshape(len(made), -1)).reshape(made.shape)[:, :height, :width]
 
 
 def _spans(side: int, reach: int) -> Iterator[_Span]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evreel.core.colour import Picture
-from evreel.core.events import Area, Events
+from evreel.core.events import Area, Events, Sensor
 from evreel.reconstruct.filters import grown, resize
 
 Tiles = NDArray[np.bool_]
@@ -57,21 +57,25 @@ def tile_counts(events: Events, hot: NDArray[np.bool_]) -> NDArray[np.intp]:
     """Return how many events each tile has, without those of the `hot` pixels."""
     rows, columns = (-(-side // TILE) for side in hot.shape)
     tile = (events.y // TILE).astype(np.intp) * columns + events.x // TILE
-    return np.bincount(tile[~hot[events.y, events.x]], minlength=rows * columns).reshape(rows, columns)
+    if hot.any():
+        tile = tile[~hot.take(events.addresses(Sensor(*hot.shape[::-1])))]
+    return np.bincount(tile, minlength=rows * columns).reshape(rows, columns)
 
 
 def touched(mask: NDArray[Any]) -> Tiles:
-    return np.asarray(tiled(mask).max(1).max(2) > 0)
+    return per_tile(np.logical_or, mask.astype(np.bool_, copy=False))
 
 
 def widened(tiles: Tiles, reach: int = 1) -> Tiles:
     return grown(tiles.view(np.uint8), reach).view(np.bool_)
 
 
-def tiled(picture: NDArray[Any]) -> NDArray[Any]:
-    """Tile rows × TILE × tile columns × TILE."""
-    padded = np.pad(picture, [(0, -side % TILE) for side in picture.shape], mode="edge")
-    return padded.reshape(len(padded) // TILE, TILE, -1, TILE)
+def per_tile(join: np.ufunc, picture: NDArray[Any]) -> NDArray[Any]:
+    """Join the pixels of each tile into one value. A tile beyond the edge repeats the last pixels."""
+    for _ in range(2):
+        rows = picture.take(np.arange(len(picture) + -len(picture) % TILE), 0, mode="clip")
+        picture = join.reduce(rows.reshape(-1, TILE, rows.shape[1]), 1).T
+    return np.ascontiguousarray(picture)
 
 
 def to_pixels(tiles: Picture, area: Area) -> Picture:
