@@ -53,6 +53,7 @@ def segments(recording: Recording) -> Iterator[Segment]:
         pending.add(batch)
         while (end_us := pending.next_cut()) + MARGIN_US < pending.end_us:
             yield pending.cut(end_us)
+            pending.tidy()
     while pending and pending.start_us < pending.end_us:
         yield pending.cut(min(pending.next_cut(), pending.end_us))
 
@@ -73,8 +74,7 @@ class _Pending:
     def add(self, batch: Batch) -> None:
         self.end_us = batch.period.end_us
         self._keyframes += sorted(batch.keyframes, key=attrgetter("t_us"))
-        # A room that is mostly cut is left, so that it is freed with the segments in it.
-        if 2 * self._first > self._stop or self._stop + len(batch.events) > len(self._room):
+        if self._stop + len(batch.events) > len(self._room):
             self._move(len(batch.events))
         self._append(batch.events)
 
@@ -94,6 +94,11 @@ class _Pending:
         self._first += int(held.t.searchsorted(end_us - MARGIN_US))
         context = held.during(TimeRange(period.start_us - MARGIN_US, end_us + MARGIN_US))
         return Segment(period, context, ends.get(period.start_us), ends.get(end_us))
+
+    def tidy(self) -> None:
+        """Leave a room that is mostly cut, so that it is freed with the segments in it."""
+        if self._first > self._stop - self._first:
+            self._move(0)
 
     def _move(self, more: int) -> None:
         held = self._room[self._first : self._stop]

@@ -26,10 +26,14 @@ def reuse_freed_memory() -> None:
         mallopt(_M_ARENA_MAX, 1)  # or each thread would keep its own
 
 
+def use_one_blas_thread() -> None:
+    """Call this before numpy loads. Our products are small, and after each the other threads would spin."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def tune_numpy_for_capture(processors: Path = Path("/proc/cpuinfo")) -> None:
     """Set what numpy reads as it loads, so call this first. A variable that the user has set stays."""
-    # Capture does no linear algebra, and each of these threads would spin for a while as numpy loads.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    use_one_blas_thread()
     # Packing is a sort, which AVX-512 makes six times slower on AMD's Zen 4, and twice as fast on Zen 5.
     with suppress(OSError), processors.open() as file:
         if _ZEN_4 in file.read(256):

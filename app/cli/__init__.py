@@ -16,7 +16,7 @@ from evreel.cli.config import make_configurable
 from evreel.core import VERSION
 from evreel.core.errors import EvreelError, as_flag
 from evreel.core.logs import set_up_logging
-from evreel.core.tuning import reuse_freed_memory
+from evreel.core.tuning import reuse_freed_memory, use_one_blas_thread
 
 EXTRAS = {
     "server": "anyio av cv2 dateutil fastapi matplotlib onnxruntime prometheus_client pydantic "
@@ -82,6 +82,7 @@ def main(verbose: bool) -> None:
     """
     set_up_logging(verbose)
     reuse_freed_memory()
+    use_one_blas_thread()
     # A command that is killed cleans up as it does after Ctrl-C. The daemons set handlers of their own.
     for number in signal.SIGTERM, signal.SIGHUP:
         if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup

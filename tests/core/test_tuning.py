@@ -34,8 +34,15 @@ def test_capture_can_tune_numpy_before_it_loads_and_turns_avx_512_off_only_on_ze
     assert set(here) <= set(ast.literal_eval(numpy_targets(tmp_path, 26)))
 
 
-def test_capture_tunes_numpy_before_any_option_loads_it():
-    threads = printed_by("""
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["capture", "--keyframe-every=1s", "--max-uplink=1GB/day"],
+        ["reconstruct", "sim", "--fps=30"],
+    ],
+)
+def test_numpy_is_tuned_before_any_option_loads_it(command):
+    threads = printed_by(f"""
 import os, sys, click, evreel.cli
 os.environ.pop("OPENBLAS_NUM_THREADS", None)
 def report(event, details):
@@ -43,9 +50,9 @@ def report(event, details):
         print(os.environ.get("OPENBLAS_NUM_THREADS"))
 sys.addaudithook(report)
 try:
-    evreel.cli.main(["capture", "--keyframe-every=1s", "--max-uplink=1GB/day"], standalone_mode=False)
+    evreel.cli.main({command}, standalone_mode=False)
 except click.MissingParameter:
-    pass
+    import numpy
 """)
     assert threads == "1\n"
 
@@ -61,3 +68,17 @@ for _ in range(2):
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """)
     assert int(faults) < 5
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="needs glibc")
+def test_a_thread_reuses_the_pages_that_another_has_freed():
+    faults = printed_by("""
+import resource, threading, evreel.core.tuning
+evreel.core.tuning.reuse_freed_memory()
+bytearray(20 * 2**20)
+before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+(thread := threading.Thread(target=bytearray, args=[20 * 2**20])).start()
+thread.join()
+print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+""")
+    assert int(faults) < 100
