@@ -198,7 +198,7 @@ class Footage:
         wait: bool = True,
     ) -> PullStatus:
         """Fetch thrifty footage's originals from its device and, with `wait`, see them rendered."""
-        from evreel.server.pulling import pull
+        from evreel.server.changes.pulling import pull
 
         return pull(self._service, camera, self._range(camera, start, end, last), wait)
 

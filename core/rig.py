@@ -67,6 +67,14 @@ class Rig:
         scale = fit * half_diagonal(sensor) / half_diagonal(frame_size)
         return cls(sensor, frame_size, (scale, 0, 0, 0, scale, 0, 0, 0, 1))
 
+    @property
+    def is_mirrored(self) -> bool:
+        return bool(np.linalg.det(self._matrix[:2, :2]) < 0)
+
+    @property
+    def turn_degrees(self) -> float:
+        return math.degrees(math.atan2(-self._matrix[0, 1], self._matrix[1, 1]))
+
     def fits(self, sensor: Sensor, frame_size: Sensor) -> bool:
         """Return whether it holds for these cameras. Frames of the same shape may have any size."""
         aspects = (size.width / size.height for size in (frame_size, self.frame_size))

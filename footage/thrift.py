@@ -43,7 +43,7 @@ def thrifty_time(archive: Archive, camera: str, within: TimeRange, grain_us: int
     """Return the thrifty video in a range. Parts that are no more than `grain_us` apart are merged."""
     with archive.snapshot() as db:
         camera_id = camera_id_of(db, camera)
-        if not thrift.any_within(db, camera_id, within):
+        if not thrift.has_any(db, camera_id, within):
             return ThriftyTime()
         held, arrived = pulls.on_device(db, camera), thrift.originals_unrendered(db, camera_id, within)
     parts = (part for span in archive.spans(camera, within) for part in span.thrift)

@@ -16,9 +16,9 @@ from evreel.footage.engines import note_engines
 from evreel.footage.local import LocalFootage
 from evreel.formats.video import cut_video
 from evreel.server.alerts.dispatcher import Dispatcher
-from evreel.server.change_requests import Change, FinishErasing, Hurry, Rename
-from evreel.server.changes import apply
-from evreel.server.control import Control
+from evreel.server.changes.applying import apply
+from evreel.server.changes.control import Control
+from evreel.server.changes.kinds import Change, FinishErasing, Hurry, Rename
 from evreel.server.episodes.tracker import Tracker
 from evreel.server.health import Health
 from evreel.server.http.serving import serving_http

@@ -30,7 +30,7 @@ def pack_keyframe(keyframe: Keyframe, lossless: bool) -> PackedKeyframe:
     if keyframe.coded:
         codec, image = keyframe.coded
         return PackedKeyframe(keyframe.t_us, keyframe.exposure_us, image, codec=codec)
-    file = _saved(keyframe.image, **(_PNG if lossless else _JPEG))
+    file = picture_file(keyframe.image, **(_PNG if lossless else _JPEG))
     return PackedKeyframe(keyframe.t_us, keyframe.exposure_us, file)
 
 
@@ -38,7 +38,7 @@ def as_jpeg(keyframe: Keyframe, quality: int) -> Keyframe:
     """Return the keyframe with a smaller JPEG than the usual one as what is stored, unless it has its own."""
     if keyframe.coded:
         return keyframe
-    return replace(keyframe, coded=("picture", _saved(keyframe.image, ".jpg", quality=quality)))
+    return replace(keyframe, coded=("picture", picture_file(keyframe.image, ".jpg", quality=quality)))
 
 
 def decodable(keyframes: Iterable[PackedKeyframe]) -> list[PackedKeyframe]:
@@ -132,7 +132,7 @@ def check_pictures(chunk: Chunk) -> None:
                 pass
 
 
-def _saved(image: Image, suffix: str, **options: Any) -> bytes:
+def picture_file(image: Image, suffix: str, **options: Any) -> bytes:
     import PIL.Image
 
     file = io.BytesIO()

@@ -1,6 +1,7 @@
 """The CURVE keys that encrypt a link and say who is at each end."""
 
 import ipaddress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -39,13 +40,20 @@ def parse_key(text: str) -> bytes:
 
 def is_loopback(address: str) -> bool:
     """Whether an address leads no further than this machine. No name is looked up."""
-    if address.startswith("ipc://"):
-        return True
-    try:
-        host = urlsplit(address).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
+    return address.startswith("ipc://") or is_loopback_host(host_of(address))
+
+
+def is_loopback_host(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
+def host_of(address: str) -> str:
+    """Return the host in a URL, or nothing if that is malformed."""
+    with suppress(ValueError):
+        return urlsplit(address).hostname or ""
+    return ""
 
 
 def parse_address(text: str) -> str:

@@ -11,6 +11,7 @@ import click
 from evreel.cli.config import OwnOption
 from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError, as_flag
+from evreel.core.time import DEFAULT_FPS
 from evreel.core.units import parse_duration, parse_factor, parse_fps
 
 Function = Callable[..., Any]
@@ -163,7 +164,7 @@ def render_options(stored: bool) -> Callable[[Function], Function]:
         given["options"] = RenderOptions(**values, exposure_us=given.pop("exposure"))
 
     kind = OwnOption if stored else click.Option
-    fps_help = "Render again, at this frame rate." if stored else "The frame rate.  [default: 30]"
+    fps_help = "Render again, at this frame rate." if stored else f"The frame rate.  [default: {DEFAULT_FPS}]"
     slow_help = "Play this many times slower. Below 1 it is a time-lapse."
     return stacked(
         click.option("--fps", cls=kind, type=FPS, help=fps_help),

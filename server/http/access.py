@@ -2,19 +2,19 @@
 
 import asyncio
 import hmac
-import ipaddress
 from base64 import b64decode
 from contextlib import suppress
 from dataclasses import dataclass, field
 from email.utils import formatdate
 from typing import Annotated
-from urllib.parse import urlsplit
 
 from fastapi import APIRouter, Depends, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from evreel.transport.keys import host_of, is_loopback_host
 
 _SAFETY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; base-uri 'none';"
@@ -116,24 +116,11 @@ class Guard:
     def _objection(self, request: Request) -> str | None:
         headers = request.headers
         # A site that points its own name at 127.0.0.1 still has that name in the Host header.
-        is_direct = is_loopback(_host_of(headers.get("host", ""))) and not any(
-            map(headers.get, _PROXY_HEADERS)
-        )
+        host = host_of(f"//{headers.get('host', '')}").removesuffix(".")
+        is_direct = is_loopback_host(host) and not any(map(headers.get, _PROXY_HEADERS))
         if not self.has_token and not is_direct:
             return "This server answers only at localhost, and no proxy, until EVREEL_TOKEN is set for it."
         return "Other web sites may not use this server." if _is_cross_site(request) else None
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host.removesuffix(".") == "localhost"
-
-
-def _host_of(authority: str) -> str:
-    with suppress(ValueError):
-        return urlsplit(f"//{authority}").hostname or ""
-    return ""
 
 
 def _is_cross_site(request: Request) -> bool:

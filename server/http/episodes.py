@@ -8,8 +8,8 @@ from evreel.footage import episodes
 from evreel.footage.episodes import ListedEpisode, find_episode, listed
 from evreel.footage.export.thumbnails import thumbnail
 from evreel.footage.listing import unexamined
-from evreel.server.change_requests import SetWatch
-from evreel.server.control import change
+from evreel.server.changes.control import change
+from evreel.server.changes.kinds import SetWatch
 from evreel.server.http.dependencies import Camera, OneCamera, Period, TheFootage, TheZone, note_missing, text
 from evreel.store.episodes import Episode
 from evreel.store.files.zones import Watch, watch_of

@@ -15,6 +15,7 @@ from evreel.server.ingest.live import EVENT_COLOURS
 from evreel.store.archive import Archive
 from evreel.store.index.chunks import MAX_REACH_US, headers
 from evreel.store.originals import StoredRecording
+from evreel.transport.keyframes import picture_file
 
 _EVENTS_US = SECOND // 10
 
@@ -51,8 +52,7 @@ def _newest_keyframe(archive: Archive, camera: str) -> tuple[StoredRecording, Ke
 
 
 def _jpeg(image: Image) -> bytes:
-    PIL.Image.fromarray(image).save(file := io.BytesIO(), "jpeg", quality=95, subsampling=0)
-    return file.getvalue()
+    return picture_file(image, ".jpg", quality=95, subsampling=0)
 
 
 def latest_events(archive: Archive, camera: str) -> bytes:

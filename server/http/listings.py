@@ -13,7 +13,7 @@ from evreel.footage.playlist import ListedClip, playlist
 from evreel.footage.thrift import PullStatus, pull_status
 from evreel.footage.timeline import Timeline, timeline
 from evreel.footage.times import iso_time
-from evreel.server import pulling
+from evreel.server.changes import pulling
 from evreel.server.http.dependencies import (
     AnyRegion,
     Camera,

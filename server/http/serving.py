@@ -15,9 +15,10 @@ from evreel.footage.client import checked_token
 from evreel.footage.local import LocalFootage
 from evreel.server.alerts.dispatcher import Dispatcher
 from evreel.server.health import Health
-from evreel.server.http.access import Token, is_loopback
+from evreel.server.http.access import Token
 from evreel.server.http.app import create_app
 from evreel.server.ingest.live import Live
+from evreel.transport.keys import is_loopback_host
 
 _MIN_TOKEN_LENGTH = 16
 _MAX_CONNECTIONS = 256
@@ -73,7 +74,7 @@ def _listen(address: str, has_token: bool) -> socket.socket:
         if parts.port is None:
             raise ValueError("it names no port")
         host = parts.hostname or "127.0.0.1"
-        if not has_token and not is_loopback(host):
+        if not has_token and not is_loopback_host(host.removesuffix(".")):
             raise EvreelError(
                 f"HTTP at {address} would show the footage to other machines. {_HOW_TO_SET_A_TOKEN}"
             )

@@ -1,6 +1,5 @@
 """The live view: asks watched cameras for previews, and draws the newest one when a viewer wants it."""
 
-import io
 import threading
 import time
 from collections import deque
@@ -9,7 +8,6 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import PIL.Image
 
 from evreel.core.errors import NoFootageError
 from evreel.core.recording import Image
@@ -18,7 +16,7 @@ from evreel.reconstruct.forward import Forward
 from evreel.server.ingest.listener import Caller
 from evreel.transport.chunk import PackedKeyframe
 from evreel.transport.greeting import Hello
-from evreel.transport.keyframes import KeyframeDecoder
+from evreel.transport.keyframes import KeyframeDecoder, picture_file
 from evreel.transport.preview import Preview, Watched
 from evreel.transport.protocol import Ack
 
@@ -76,8 +74,7 @@ class Feed:
         """Draw a preview, once for all its viewers. Raises MalformedError or NoFootageError."""
         with self._lock:
             if view not in self._drawn or self._drawn[view][0] is not glimpse:
-                PIL.Image.fromarray(self._draw(glimpse, view)).save(file := io.BytesIO(), "jpeg", quality=88)
-                self._drawn[view] = glimpse, file.getvalue()
+                self._drawn[view] = glimpse, picture_file(self._draw(glimpse, view), ".jpg", quality=88)
             return self._drawn[view][1]
 
     def _draw(self, glimpse: Glimpse, view: View) -> Image:

@@ -34,7 +34,7 @@ def joined(bins_us: Iterable[tuple[TimeRange, int]], within: TimeRange) -> tuple
     return tuple(Thrifty(part.start_us, part.end_us, bin_us) for part, bin_us in merged(parts))
 
 
-def any_within(db: sqlite3.Connection, camera_id: int, within: TimeRange) -> bool:
+def has_any(db: sqlite3.Connection, camera_id: int, within: TimeRange) -> bool:
     query = (
         "SELECT 1 FROM runs CROSS JOIN thrift ON run_id = runs.id"
         " WHERE camera_id = ? AND thrift.end_us > ? AND start_us < ?"

@@ -7,7 +7,7 @@ import pytest
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import MILLISECOND, SECOND, TimeRange, now_us
-from evreel.server.configure import configure
+from evreel.server.changes.configuring import configure
 from evreel.store.originals import PackedRecording
 from support.daemons import Server, wait_until
 from support.edge import all_keyframes, vacant_address

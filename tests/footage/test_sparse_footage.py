@@ -5,7 +5,7 @@ import pytest
 
 import evreel
 from evreel.formats.aedat4 import Aedat4Reader
-from evreel.server.erasing import erase
+from evreel.server.changes.erasing import erase
 from evreel.store.writer import open_store
 from support import chunks as made_up
 from support.chunks import at, between

@@ -17,8 +17,8 @@ from evreel.core.errors import EvreelError
 from evreel.core.ranges import ALL_TIME
 from evreel.core.time import SECOND
 from evreel.formats.video import read_video, video_info
-from evreel.server.change_requests import Protect, Retry
-from evreel.server.control import change
+from evreel.server.changes.control import change
+from evreel.server.changes.kinds import Protect, Retry
 from evreel.store.archive import Archive
 from evreel.store.control_socket import hurry
 from evreel.store.writer import open_store
@@ -132,7 +132,7 @@ import os, sys
 import ctypes, difflib, encodings.idna, multiprocessing.synchronize, tqdm
 from evreel import api, cli
 from evreel.footage.export import exporter
-from evreel.server import control
+from evreel.server.changes import control
 for name in "query", "export", "retry":
     cli.main.get_command(None, name)
 os.setgroups([])

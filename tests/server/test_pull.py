@@ -11,7 +11,7 @@ from evreel.core.errors import EvreelError
 from evreel.core.time import SECOND, TimeRange, now_us
 from evreel.footage.thrift import thrifty_time
 from evreel.formats.aedat4 import write_aedat4
-from evreel.server import pulling
+from evreel.server.changes import pulling
 from evreel.store.archive import Archive
 from evreel.store.device_requests import ask, exchange, requests_of
 from evreel.store.upkeep.check import check

@@ -1,6 +1,5 @@
 """`evreel calibrate`."""
 
-import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -88,10 +87,8 @@ def command(
 
 
 def _describe(rig: "Rig") -> str:
-    a, b, _, c, d = rig.homography[:5]
-    mirrored = "mirrored, " if a * d < b * c else ""
     return (
-        f"The frames are {mirrored}turned by {math.degrees(math.atan2(-b, d)):.1f}°, "
+        f"The frames are {'mirrored, ' * rig.is_mirrored}turned by {rig.turn_degrees:.1f}°, "
         f"and have a delay of {rig.delay_us / 1000:.1f} ms.\n"
         f"The error is about {rig.error_px} event pixels and {(rig.delay_error_us or 0) / 1000:.1f} ms."
     )

@@ -35,7 +35,7 @@ def command(data: Path, camera: str, changes: dict[str, str | None], as_json: bo
     own option.
     """
     from evreel.cli.status_tables import print_settings
-    from evreel.server.configure import configure
+    from evreel.server.changes.configuring import configure
 
     found = configure(data, camera, changes)
     if as_json:

@@ -23,7 +23,7 @@ def command(data: Path, camera: str, period: TimeRange, zone: Zone, run: str | N
     Neither a repair nor a resend brings it back. The server may be running.
     """
     from evreel.footage.listing import one_camera
-    from evreel.server.erasing import erase
+    from evreel.server.changes.erasing import erase
     from evreel.store.archive import Archive
 
     archive = Archive(data)

@@ -27,7 +27,7 @@ def command(
     """
     from evreel.cli.status_tables import print_protected
     from evreel.footage.listing import any_camera
-    from evreel.server.control import protect
+    from evreel.server.changes.protecting import protect
     from evreel.store.archive import Archive
     from evreel.store.files.protection import protections
 

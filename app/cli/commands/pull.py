@@ -26,7 +26,7 @@ def command(
 
     The request outlasts this command, outages, and restarts of the server and of the device.
     """
-    from evreel.server.pulling import pull
+    from evreel.server.changes.pulling import pull
 
     with progress_bar("seconds") as progress:
         status = pull(footage, camera, period, not no_wait, progress)

@@ -16,8 +16,8 @@ def command(old: str, new: str, data: Path) -> None:
 
     The server may be running. The device needs no change: what it sends as OLD is filed under NEW.
     """
-    from evreel.server.change_requests import Rename
-    from evreel.server.control import change
+    from evreel.server.changes.control import change
+    from evreel.server.changes.kinds import Rename
 
     change(data, Rename(old, new))
     click.echo(f"Renamed {old!r} to {new!r}. What its device sends under either name is filed under {new!r}.")

@@ -47,9 +47,9 @@ def command(
     """
     from evreel.footage.listing import one_camera
     from evreel.formats.rig import read_rig
-    from evreel.server.change_requests import CancelRerender
-    from evreel.server.control import change
-    from evreel.server.render.rerendering import rerender
+    from evreel.server.changes.control import change
+    from evreel.server.changes.kinds import CancelRerender
+    from evreel.server.changes.rerendering import rerender
     from evreel.store.archive import Archive
 
     camera = one_camera(Archive(data), camera)

@@ -17,8 +17,8 @@ from evreel.footage.times import Zone, format_range
 def command(data: Path, camera: str | None, period: TimeRange, zone: Zone) -> None:
     """Queue again the clips whose rendering failed."""
     from evreel.footage.listing import any_camera
-    from evreel.server.change_requests import Retry
-    from evreel.server.control import change
+    from evreel.server.changes.control import change
+    from evreel.server.changes.kinds import Retry
     from evreel.store.archive import Archive
 
     count = change(data, Retry(any_camera(Archive(data), camera), period))

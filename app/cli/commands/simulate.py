@@ -12,6 +12,7 @@ from evreel.cli.options import DURATION, DURATION_OR_ZERO, FILE, FPS, Function, 
 from evreel.core.errors import EvreelError
 from evreel.core.progress import progress_bar
 from evreel.core.sensor import Sensor, parse_size
+from evreel.core.time import DEFAULT_FPS
 from evreel.core.units import quantity
 
 _SIZE = Parsed("WxH", lambda text: parse_size(text, shortest=16))
@@ -70,7 +71,9 @@ def _fault_option(flag: str, low: float, high: float, text: str) -> Function:
     show_default="the video's, within 1280x720",
     help="The sensor's size. It sees the largest central part of that shape.",
 )
-@click.option("--fps", type=FPS, show_default="the video's, or 30", help="The rate of the frames.")
+@click.option(
+    "--fps", type=FPS, show_default=f"the video's, or {DEFAULT_FPS}", help="The rate of the frames."
+)
 @click.option("--keyframe-every", type=DURATION, show_default="all", help="Keep frames only this often.")
 @click.option("--duration", type=DURATION, show_default="all of a video, or 4s", help="Stop after this long.")
 @click.option("--grey", is_flag=True, help="Make grey frames.")

@@ -31,7 +31,7 @@ def command(
 
     A camera with no zone to watch watches its whole picture. Changes count from now on.
     """
-    from evreel.server.episodes.zoning import change_zones
+    from evreel.server.changes.zoning import change_zones
 
     watch = change_zones(data, camera, add, ignore, remove, sensitivity)
     if as_json:

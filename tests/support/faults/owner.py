@@ -7,7 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from evreel.server.control import Erase, change
+from evreel.server.changes.control import change
+from evreel.server.changes.kinds import Erase
 from evreel.store.archive import Archive
 from evreel.store.model import ERASED
 from support.chunks import between, make_run, seconds

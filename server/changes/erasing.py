@@ -10,9 +10,9 @@ from evreel.core.ranges import any_within, merged
 from evreel.core.time import TimeRange
 from evreel.footage.engines import camera_engine
 from evreel.footage.times import Zone, format_range
-from evreel.server.change_requests import Erase, FinishErasing
-from evreel.server.control import change
-from evreel.server.render.rerendering import rerender
+from evreel.server.changes.control import change
+from evreel.server.changes.kinds import Erase, FinishErasing
+from evreel.server.changes.rerendering import rerender
 from evreel.store.archive import Archive
 from evreel.store.files.erased import erasures
 from evreel.store.index.chunks import OLDEST_KEYFRAME_US

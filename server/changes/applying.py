@@ -8,7 +8,7 @@ from evreel.core.ranges import hull
 from evreel.core.time import DEFAULT_FPS
 from evreel.footage.engines import camera_engine
 from evreel.reconstruct.registry import kind_of
-from evreel.server.change_requests import (
+from evreel.server.changes.kinds import (
     CancelRerender,
     Change,
     Configure,

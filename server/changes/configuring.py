@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from evreel.core.errors import EvreelError
-from evreel.server.change_requests import Configure
-from evreel.server.control import change
+from evreel.server.changes.control import change
+from evreel.server.changes.kinds import Configure
 from evreel.store.archive import Archive
 from evreel.store.index.cameras import no_such_camera
 from evreel.store.status import CameraStatus

@@ -6,8 +6,8 @@ from pathlib import Path
 from evreel.core.errors import EvreelError
 from evreel.footage.listing import one_camera
 from evreel.footage.motion import MotionRegion
-from evreel.server.change_requests import SetWatch
-from evreel.server.control import change
+from evreel.server.changes.control import change
+from evreel.server.changes.kinds import SetWatch
 from evreel.store.archive import Archive
 from evreel.store.files.zones import Watch, WatchZone, watch_of
 from evreel.store.index.cameras import camera_id_of

@@ -14,11 +14,7 @@ from typing import TYPE_CHECKING
 from msgspec import DecodeError, json
 
 from evreel.core.errors import EvreelError, as_flag
-from evreel.core.time import TimeRange
-from evreel.footage.listing import camera_names
-from evreel.footage.times import Zone, format_range
-from evreel.server.change_requests import Change, Protect, Unprotect
-from evreel.store.archive import Archive
+from evreel.server.changes.kinds import Change
 from evreel.store.control_socket import address_of
 from evreel.store.files.folder import Folder
 from evreel.store.files.lock import InUseError, require_owner
@@ -36,15 +32,6 @@ def change(data: Path, what: Change) -> int:
         return number
 
 
-def protect(archive: Archive, camera: str | None, period: TimeRange, note: str | None, zone: Zone) -> None:
-    """Protect a range of one camera or of all or, if `note` is None, lift that. Raises EvreelError."""
-    names = camera_names(archive, camera)
-    changes = (Unprotect(name, period) if note is None else Protect(name, period, note) for name in names)
-    if not sum(change(archive.folder.root, each) for each in changes):
-        nothing = "Nothing is protected" if note is None else "There is no camera to protect"
-        raise EvreelError(f"{nothing} {format_range(period, zone)}.")
-
-
 @contextmanager
 def changing(data: Path, what: Change) -> Iterator[tuple[int, "Store | None"]]:
     """Make the change and give its number. With no server, also give the store, which stays locked."""
@@ -57,7 +44,7 @@ def changing(data: Path, what: Change) -> Iterator[tuple[int, "Store | None"]]:
     with ExitStack() as stack:
         while (number := _ask(folder, what)) is None:
             from evreel.formats.video import cut_video
-            from evreel.server.changes import apply  # slow to import
+            from evreel.server.changes.applying import apply  # slow to import
             from evreel.store.writer import open_store
 
             try:

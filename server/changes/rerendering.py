@@ -11,8 +11,8 @@ from evreel.core.progress import Progress, no_progress
 from evreel.core.rig import Rig
 from evreel.core.time import SECOND, TimeRange
 from evreel.reconstruct.engine import EngineOptions
-from evreel.server.change_requests import Rerender
-from evreel.server.control import changing
+from evreel.server.changes.control import changing
+from evreel.server.changes.kinds import Rerender
 from evreel.server.render.placement import LocalPlacement
 from evreel.server.render.scheduler import Scheduler
 from evreel.server.settings import with_absolute_paths

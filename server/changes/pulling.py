@@ -13,8 +13,8 @@ from evreel.footage.local import LocalFootage
 from evreel.footage.remote import RemoteFootage
 from evreel.footage.service import FootageService
 from evreel.footage.thrift import PullStatus, lacks_originals, pull_status
-from evreel.server.change_requests import Pull
-from evreel.server.control import change
+from evreel.server.changes.control import change
+from evreel.server.changes.kinds import Pull
 from evreel.store.archive import Archive
 from evreel.store.control_socket import hurry
 
