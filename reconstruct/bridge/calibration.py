@@ -111,7 +111,7 @@ class Calibration:
         whole, seen = _edges(self.change(tally.count, tally.net, 0)), after - before
         firmness = 3 * self.on * self.off
         # 1. The keyframes predict the events, not the events the keyframes.
-        reverse = (seen @ seen + firmness) / (max(seen @ whole, 0) + firmness)
+        reverse = (_dot(seen, seen) + firmness) / (max(_dot(seen, whole), 0) + firmness)
 
         # 2. Part of the way from either keyframe, edge energy is conserved, as in `fit_beside`.
         counts, third = np.zeros((2, *tally.net.shape), np.float32), len(events) // 3
@@ -120,8 +120,8 @@ class Calibration:
             add_events(counts, events[start : start + third])
             off, on = counts * (tally.count > 0)
             so_far = _edges(self.change(on + off, on - off, 0))
-            vanished += 2 * (after @ (to_come := whole - so_far) - before @ so_far)
-            energy += so_far @ so_far + to_come @ to_come
+            vanished += 2 * (_dot(after, to_come := whole - so_far) - _dot(before, so_far))
+            energy += _dot(so_far, so_far) + _dot(to_come, to_come)
         least, reverse = np.clip([vanished / energy, reverse], 0.6, [4, 2]).tolist()
         scale = max(least, least ** (1 / 3) * reverse ** (2 / 3))
         return self._with(scale * self.on, scale * self.off, self.drift_hz)
@@ -141,11 +141,11 @@ class Calibration:
         )
         moved = _edges(direction * (net - np.float32(imbalance) * total))
         doubt = 10.0
-        estimate = (doubt * (self.on + self.off) / 2 - 2 * _edges(self.log(keyframe)) @ moved) / (
-            doubt + moved @ moved
+        estimate = (doubt * (self.on + self.off) / 2 - 2 * _dot(_edges(self.log(keyframe)), moved)) / (
+            doubt + _dot(moved, moved)
         )
         # Noise in the counts can only lower this estimate, so it is trusted less in that direction.
-        step = max(float(estimate), (self.on + self.off) / 3)
+        step = max(estimate, (self.on + self.off) / 3)
         drift_hz = -step * surplus / max(tally.seconds, 0.1)
         return self._with(step * (1 - imbalance), step * (1 + imbalance), drift_hz)
 
@@ -161,3 +161,8 @@ def _samples(picture: Picture) -> NDArray[np.float64]:
 def _edges(picture: Picture) -> NDArray[np.float64]:
     smooth = blur(picture, _EDGE_SMOOTHING)[::2, ::2].astype(np.float64)
     return np.concatenate([np.diff(smooth, axis=axis).ravel() for axis in (0, 1)])
+
+
+def _dot(first: NDArray[np.float64], second: NDArray[np.float64]) -> float:
+    """With `@`, vectors this long would wake BLAS's threads, which then spin."""
+    return float(np.einsum("i,i", first, second))
