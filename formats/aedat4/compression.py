@@ -50,17 +50,18 @@ class Decompressor(threading.local):
             raise ValueError("a packet is not of its stated length")
         return buffer
 
-    def many(self, packets: Collection[memoryview]) -> bytes | memoryview:
-        """Return packets' contents end to end. It can fall short of them where `one` would not."""
-        data = self._joined(packets) if len(packets) > 1 else next(iter(packets))
+    def many(self, packets: Collection[memoryview]) -> Collection[memoryview]:
+        """Return packets' contents, perhaps end to end. It can fall short of them where `one` would not."""
         if self._compression == Compression.NONE:
-            return data
+            return packets
+        data = self._joined(packets) if len(packets) > 1 else next(iter(packets))
         room = min(_MAX_EXPANSION * len(data), MAX_PACKET_BYTES)
         with suppress(RuntimeError, zstandard.ZstdError):
             if self._compression not in _LZ4:
-                return self._zstd.stream_reader(data, read_across_frames=True).read(room)
-            return bytes(lz4.frame.decompress_chunk(lz4.frame.create_decompression_context(), data, room)[0])
-        return b""
+                return [memoryview(self._zstd.stream_reader(data, read_across_frames=True).read(room))]
+            context = lz4.frame.create_decompression_context()
+            return [memoryview(lz4.frame.decompress_chunk(context, data, room)[0])]
+        return []
 
     def _joined(self, packets: Collection[memoryview]) -> bytes:
         if self._compression not in _LZ4:

@@ -2,7 +2,7 @@
 
 import struct
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -101,9 +101,9 @@ class Container:
         stream: StreamInfo,
         first: int,
         group_bytes: int,
-        decode: Callable[[Packets, bytes | memoryview], T],
+        decode: Callable[[Packets, Iterable[memoryview]], T],
     ) -> Iterator[T]:
-        """Decode a stream's packets in groups of about this size, each given with its contents end to end.
+        """Decode a stream's packets in groups of about this size, each given with its contents.
 
         The contents are unchecked. If they make no sense, `contents` reads a packet or names its damage.
         """

@@ -1,6 +1,7 @@
 """The constants and FlatBuffers tables of AEDAT4. Each enum gives a table's fields, by slot."""
 
 import struct
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any
 
@@ -105,22 +106,25 @@ class Fields:
         return memoryview(self._buffer)[start : start + length]
 
 
-def usual_event_records(contents: bytes | memoryview, packet_count: int) -> bytes | memoryview | None:
+def usual_event_records(contents: Iterable[memoryview], packet_count: int) -> bytes | memoryview | None:
     """Return the records in packets of events that lie end to end, each laid out as FlatBuffers builds it.
 
     Return None for any other contents.
     """
-    view, unpack, parts, end = memoryview(contents), _USUAL_HEAD.unpack_from, [], 0
+    unpack, parts = _USUAL_HEAD.unpack_from, []
     head_bytes, table_bytes, event_bytes = _USUAL_HEAD.size, _USUAL_HEAD.size - SIZE.size, EVENT.itemsize
-    last = len(contents) - head_bytes
-    while end <= last:
-        length, table, count = unpack(contents, end)
-        if table != _USUAL_TABLE or length != table_bytes + count * event_bytes:
+    for piece in contents:
+        end, last = 0, len(piece) - head_bytes
+        while end <= last:
+            length, table, count = unpack(piece, end)
+            if table != _USUAL_TABLE or length != table_bytes + count * event_bytes:
+                return None
+            start = end + head_bytes
+            end = start + count * event_bytes
+            parts.append(piece[start:end])
+        if end != len(piece):
             return None
-        start = end + head_bytes
-        end = start + count * event_bytes
-        parts.append(view[start:end])
-    if (end, len(parts)) != (len(contents), packet_count):
+    if len(parts) != packet_count:
         return None
     return parts[0] if packet_count == 1 else b"".join(parts)
 

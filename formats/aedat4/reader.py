@@ -1,6 +1,6 @@
 """Reads one camera's events and frames from an AEDAT4 file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -82,7 +82,7 @@ class Aedat4Reader(Reader):
         group_bytes = BLOCK_EVENTS * _STORED_EVENT_BYTES[self._file.compression]
         yield from self._file.groups(self._event_stream, place, group_bytes, self._events_in)
 
-    def _events_in(self, packets: Packets, contents: bytes | memoryview) -> Events:
+    def _events_in(self, packets: Packets, contents: Iterable[memoryview]) -> Events:
         records = usual_event_records(contents, len(packets)) or self._one_by_one(packets)
         return as_events(np.frombuffer(records, EVENT))
 
