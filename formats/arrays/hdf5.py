@@ -1,6 +1,7 @@
 """Reads HDF5 files, as DSEC, MVSEC, v2e, event_utils, Prophesee and others lay them out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,12 +39,12 @@ class Hdf5Reader(ArraysReader):
     def _gather(
         self, group: h5py.Group, prefix: str, arrays: dict[str, Array], facts: dict[str, Any]
     ) -> None:
-        facts |= {f"{prefix}{key}": value for key, value in group.attrs.items()}
+        facts |= _attributes(group, prefix)
         for name, member in group.items():
             path = f"{prefix}{name}"
             if isinstance(member, h5py.Dataset) and member.shape is not None:
                 arrays[path] = member
-                facts |= {f"{path}/{key}": value for key, value in member.attrs.items()}
+                facts |= _attributes(member, f"{path}/")
             elif isinstance(member, h5py.Group) and name == "images":
                 if self.options.frames and (pictures := _Pictures(member)).times:
                     arrays |= {path: pictures, f"{path}_ts": np.array(pictures.times)}
@@ -79,6 +80,15 @@ class _Pictures:
     def __getitem__(self, number: int) -> NDArray[Any]:
         samples: NDArray[Any] = self._group[self._names[number]][...]
         return swap_red_and_blue(samples) if samples.shape[2:] == (3,) else samples
+
+
+def _attributes(member: h5py.HLObject, prefix: str) -> dict[str, Any]:
+    """Return those that h5py can read, unlike PyTables' booleans and times."""
+    found = {}
+    for key in member.attrs:
+        with suppress(OSError, TypeError):
+            found[f"{prefix}{key}"] = member.attrs[key]
+    return found
 
 
 def _filters(dataset: h5py.Dataset) -> list[int]:

@@ -8,6 +8,7 @@ import pytest
 
 from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
+from evreel.formats.opening import open_recording
 from support.event_files import (
     DAVIS,
     UNIX_US,
@@ -88,6 +89,20 @@ def test_what_else_a_file_holds_does_not_mislead(tmp_path, others, attributes):
     reader, events, _ = read(hdf5(tmp_path, arrays | others, **attributes))
     assert_same_events(events, EVENTS)
     assert reader.sensor == DAVIS
+
+
+def test_an_attribute_that_h5py_cannot_read_is_no_damage(tmp_path):
+    path = hdf5(tmp_path, {"events": np.stack([T, X, Y, P], 1)})
+    with h5py.File(path, "a") as file:
+        h5py.h5a.create(file["events"].id, b"made", h5py.h5t.UNIX_D32LE, h5py.h5s.create(h5py.h5s.SCALAR))
+    assert_same_events(read(path)[1], EVENTS)
+
+
+def test_a_matrix_that_was_cut_short_is_refused_at_once(tmp_path):
+    np.save(path := tmp_path / "a.npy", np.tile(np.stack([T, X, Y, P], 1), (3, 1)))
+    path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(EvreelError, match="cut short"):
+        open_recording(path)
 
 
 def test_frames_may_be_timed_by_numpys_dates(tmp_path):
