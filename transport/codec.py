@@ -18,7 +18,7 @@ from evreel.transport.keyframes import KeyframeDecoder, pack_keyframe
 from evreel.transport.levels import event_count, unpack_levels
 from evreel.transport.steps import pack_steps, unpack_steps
 
-_SORTED_AT_ONCE = 2**15
+_SORTED_AT_ONCE = 2**12
 
 PackedEvents = tuple[int, bytes]
 """Their count, and what `pack_keys` has made of them."""

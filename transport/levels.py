@@ -24,7 +24,6 @@ MAX_POOL = 16
 MAX_QUANTUM = 1024
 SHORTEST_BIN_US = 10 * MILLISECOND
 
-_PCODEC = ChunkConfig(mode_spec=ModeSpec.classic(), delta_spec=DeltaSpec.no_op())
 _SIDES = (-1, 0), (1, 0), (0, -1), (0, 1)
 _CORNERS = (-1, -1), (-1, 1), (1, -1), (1, 1)
 _PASSES = ((0, 0), ()), ((1, 1), _CORNERS), ((0, 1), _SIDES), ((1, 0), _SIDES)
@@ -33,9 +32,10 @@ _CLASS_OF_SCORE = np.searchsorted([5, 20, 44], np.arange(45), "right").astype(np
 _CLASSES = 4
 
 
-def pack_numbers(numbers: NDArray[np.signedinteger]) -> bytes:
+def pack_numbers(numbers: NDArray[np.signedinteger], level: int = 8) -> bytes:
     """Compress numbers that need no transform, which spares pcodec its search for one."""
-    return bytes(standalone.simple_compress(numbers, _PCODEC)) if len(numbers) else b""
+    config = ChunkConfig(level, mode_spec=ModeSpec.classic(), delta_spec=DeltaSpec.no_op())
+    return bytes(standalone.simple_compress(numbers, config)) if len(numbers) else b""
 
 
 def unpack_numbers(packed: bytes, into: NDArray[np.signedinteger]) -> int:

@@ -17,7 +17,9 @@ from evreel.transport.levels import pack_numbers, unpack_numbers
 
 _FEWEST_SPLIT = 2**14
 _SAMPLE_EVERY = 101
-_SMALL_SHARE = 2 / 3
+_SMALL_SHARES = {2: 3 / 4, 8: 1 / 2}
+"""For a field of so many bits to be used, this share of the steps must fit it."""
+_QUICK_LEVEL = 5
 _HUFFMAN = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, window_log=17, hash_log=6, min_match=7
 )
@@ -30,10 +32,10 @@ def pack_steps(steps: NDArray[Any], may_split: bool) -> bytes:
     if may_split and len(steps) >= _FEWEST_SPLIT:
         sizes = steps.view(f"u{steps.itemsize}")  # in which a step back is large
         # A Huffman code has at least one bit, which is too much for the smallest unless four share it.
-        for bits in 2, 8:
-            if np.mean(sizes[::_SAMPLE_EVERY] < (top := 2**bits - 1)) >= _SMALL_SHARE:
+        for bits, share in _SMALL_SHARES.items():
+            if np.mean(sizes[::_SAMPLE_EVERY] < (top := 2**bits - 1)) >= share:
                 small = sizes.clip(sizes.dtype.type(0), sizes.dtype.type(top)).astype(np.uint8)
-                large = pack_numbers(steps.take(_places_of(top, small)))
+                large = pack_numbers(steps.take(_places_of(top, small)), _QUICK_LEVEL)
                 coder = zstandard.ZstdCompressor(compression_params=_HUFFMAN)
                 fields = _in_fours(small) if bits == 2 else small
                 return msgspec.msgpack.encode([bits, coder.compress(fields.data), large])
