@@ -112,7 +112,7 @@ class StoredArray:
                 raise EOFError("it ends before its last row")
             for row in range(0, len(rows), _TILE_ROWS):
                 part = tile[: len(rows) - row]
-                os.preadv(file.fileno(), [part], start + rows[row] * tile.strides[0])
+                os.preadv(file.fileno(), [part.data], start + rows[row] * tile.strides[0])
                 columns[:, row : row + _TILE_ROWS] = part.T
         return columns.T
 
