@@ -42,12 +42,10 @@ def append(path: Path, position: int, records: list[Record]) -> None:
 def read(path: Path, position: int) -> Record:
     """Read one record. Raises EvreelError, naming the file, if it is not there and whole."""
     try:
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            record = _record_at(data, position)
+        with path.open("rb", buffering=0) as file:
+            record = _record_at(file.fileno(), position)
     except OSError as error:
         raise EvreelError(f"Cannot read {path}: {error.strerror}.") from error
-    except ValueError:  # an empty file cannot be mapped
-        record = None
     if record is None:
         raise EvreelError(f"{path} is damaged at byte {position}. Restore it from a backup.")
     return record
@@ -59,7 +57,7 @@ def scan(path: Path, position: int) -> Iterator[tuple[int, Record]]:
         return
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         while (position := data.find(_MAGIC, position)) >= 0:
-            if record := _record_at(data, position):
+            if record := _record_at(file.fileno(), position):
                 yield position, record
             position += record.size if record else 1
 
@@ -75,12 +73,13 @@ def is_torn(path: Path, position: int) -> bool:
     return rest.startswith(_MAGIC) and len(rest) < _OVERHEAD + length
 
 
-def _record_at(data: mmap.mmap, position: int) -> Record | None:
-    if position + _OVERHEAD > len(data):
+def _record_at(file: int, position: int) -> Record | None:
+    if len(head := os.pread(file, _OVERHEAD, position)) < _OVERHEAD:
         return None
-    magic, checksum = _HEAD.unpack_from(data, position)
-    length, received_us = _FIELDS.unpack_from(data, position + _HEAD.size)
-    checked = data[position + _HEAD.size : position + _OVERHEAD + length]
-    if magic != _MAGIC or zlib.crc32(checked) != checksum:
+    magic, checksum = _HEAD.unpack_from(head)
+    length, received_us = _FIELDS.unpack_from(head, _HEAD.size)
+    if magic != _MAGIC or position + _OVERHEAD + length > os.fstat(file).st_size:
         return None
-    return Record(received_us, checked[_FIELDS.size :])
+    message = os.pread(file, length, position + _OVERHEAD)
+    is_whole = zlib.crc32(message, zlib.crc32(head[_HEAD.size :])) == checksum
+    return Record(received_us, message) if is_whole else None
