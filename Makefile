@@ -22,7 +22,7 @@ TREE ?= build/lint
 COMPARED := commands capture ingest rendering reconstruction hard_scenes
 ifndef BENCHMARKS
 UNCOMPARED := capture:events ingest:one:still:large rendering:busy reconstruction:large
-BENCHMARKS := commands capture:real:road:storm ingest:busy rendering:empty:many:memory reconstruction:scenes:vtest \
+BENCHMARKS := commands capture:real:storm:road ingest:busy rendering:empty:many:memory reconstruction:scenes:vtest \
 	$(UNCOMPARED) readers export playback archive live episodes:night thrift rig
 endif
 
@@ -37,10 +37,12 @@ test: $(call needs,test) $(if $(call needs,test),torch)
 faults: $(call needs,test)
 	$(BIN)/python tests/fault_run.py $(ARGS)
 
-# docs/performance.md says what each needs. One that fails does not stop the rest.
+# docs/performance.md says what each needs. One that fails, or is skipped (status 77), does not stop the rest.
 bench: $(call needs,test) $(if $(call needs,test),torch)
 	@$(BIN)/python -m compileall -q app $(FOLDERS)
-	@status=0; $(foreach each,$(BENCHMARKS),$(call measure,$(each)) $(call compare,$(each))) exit $$status
+	@skipped=; failed=; first=$$(date +%s); $(foreach each,$(BENCHMARKS),$(call measure,$(each)) $(call compare,$(each))) \
+	echo; echo "$$(($$(date +%s) - first)) s in all. Skipped, or partly:$${skipped:- none}. Failed:$${failed:- none}."; \
+	test -z "$$failed"
 
 # Pictures, bytes and episodes, none of which needs a quiet machine.
 bench-quality: BENCHMARKS = fusion hard_scenes thrift:curves:--quality=5 thrift:quiet episodes:find rig:quality
@@ -49,7 +51,8 @@ bench-quality: bench
 script = $(firstword $(subst :, ,$(1)))
 compare = $(if $(and $(OTHER),$(filter $(call script,$(filter-out $(UNCOMPARED),$(1))),$(COMPARED))),$(call measure,$(1),$(OTHER)))
 measure = echo; echo "== $(1) $(2)"; began=$$(date +%s); \
-	BENCH_BIN=$(2) $(BIN)/python benchmarks/$(call script,$(1)).py $(wordlist 2,9,$(subst :, ,$(1))) || status=1; \
+	BENCH_BIN=$(2) $(BIN)/python benchmarks/$(call script,$(1)).py $(wordlist 2,9,$(subst :, ,$(1))); \
+	case $$? in 0) ;; 77) skipped="$$skipped $(1)";; *) failed="$$failed $(1)";; esac; \
 	echo "It took $$(($$(date +%s) - began)) s.";
 
 # The two builds of ONNX Runtime overwrite each other, so this installs the GPU's apart, and with no pins.

@@ -11,18 +11,17 @@ storm:  a stand-in for a camera, at 20 and 40 million events a second, and with 
 import re
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import click
-import dv_processing as dv
 import numpy as np
-from inputs import CACHE, SCENES, Looped, recordings_option
-from meter import PYTHON, Cost, Server, cost_of
+from inputs import SCENES, Looped, recordings_option
+from meter import PYTHON, Cost, Server, cost_of, needs
 
-from evreel.capture.sources.file import digest_of
 from evreel.cli.tables import print_table
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch
@@ -49,7 +48,8 @@ _COMPARED = "evreel ns", "dv ns", "Times less", "Peak MB"
 _COPY = """
 import sys, dv_processing as dv
 file = dv.io.MonoCameraRecording(sys.argv[1])
-config = dv.io.MonoCameraWriter.EventOnlyConfig("c", file.getEventResolution(), dv.CompressionType.ZSTD)
+compression = getattr(dv.CompressionType, sys.argv[3])
+config = dv.io.MonoCameraWriter.EventOnlyConfig("c", file.getEventResolution(), compression)
 writer = dv.io.MonoCameraWriter(sys.argv[2], config)
 while (events := file.getNextEventBatch()) is not None:
     writer.writeEvents(events)
@@ -104,22 +104,14 @@ def capture(*options: object, python: tuple[object, ...] = ("-m", "evreel")) -> 
         return cost_of(PYTHON, *python, "capture", *where, *options)
 
 
-def uncompressed(path: Path, loop: Callable[[], Looped]) -> Path:
-    """Write a file as dv-processing does, unless it is there."""
-    if path.exists():
-        return path
-    with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+@contextmanager
+def uncompressed(loop: Looped) -> Iterator[Path]:
+    """Give a temporary file of up to a gigabyte, as dv-processing writes it."""
+    with tempfile.TemporaryDirectory() as scratch:
         # dv-processing takes events from Python only one by one, so they go through a file.
-        write_aedat4(packed := Path(scratch, "packed.aedat4"), loop())
-        file = dv.io.MonoCameraRecording(str(packed))
-        config = dv.io.MonoCameraWriter.EventOnlyConfig(
-            "c", file.getEventResolution(), dv.CompressionType.NONE
-        )
-        writer = dv.io.MonoCameraWriter(str(plain := Path(scratch, "plain.aedat4")), config)
-        while (events := file.getNextEventBatch()) is not None:
-            writer.writeEvents(events)
-        del writer
-        return plain.rename(path)
+        write_aedat4(packed := Path(scratch, "packed.aedat4"), loop)
+        cost_of(sys.executable, "-c", _COPY, packed, plain := Path(scratch, "plain.aedat4"), "NONE")
+        yield plain
 
 
 def looped(sensor: Sensor, lap: Events, lap_us: int, seconds: float) -> Looped:
@@ -131,25 +123,22 @@ def events_of(path: Path) -> tuple[Sensor, Events]:
     return (reader := Aedat4Reader(path)).sensor, Events.join([batch.events for batch in reader])
 
 
-def scaled(recordings: Path, sensor: Sensor, rate: int, seconds: float) -> Path:
+def scaled(recordings: Path, sensor: Sensor, rate: int, seconds: float) -> Looped:
     """road's events, scaled to the sensor and the rate, and looped."""
-
-    def loop() -> Looped:
-        own, lap = events_of(recordings / "road.aedat4")
-        rng, lap_us = np.random.default_rng(0), len(lap) * SECOND // rate
-        x = ((lap.x + rng.random(len(lap))) * sensor.width / own.width).astype(int)
-        y = ((lap.y + rng.random(len(lap))) * sensor.height / own.height).astype(int)
-        t = (lap.t - lap.t[0]) * lap_us // (lap.t[-1] - lap.t[0] + 1)
-        return looped(sensor, Events.of(t, x, y, lap.p), lap_us, seconds)
-
-    return uncompressed(CACHE / f"events-{sensor.width}x{sensor.height}-{rate}-{seconds:g}s.aedat4", loop)
+    own, lap = events_of(recordings / "road.aedat4")
+    rng, lap_us = np.random.default_rng(0), len(lap) * SECOND // rate
+    x = ((lap.x + rng.random(len(lap))) * sensor.width / own.width).astype(int)
+    y = ((lap.y + rng.random(len(lap))) * sensor.height / own.height).astype(int)
+    t = (lap.t - lap.t[0]) * lap_us // (lap.t[-1] - lap.t[0] + 1)
+    return looped(sensor, Events.of(t, x, y, lap.p), lap_us, seconds)
 
 
-def compare(path: Path, total: float) -> tuple[str, ...]:
-    digest_of(path)  # so that neither has to read it from the disk
-    with tempfile.TemporaryDirectory() as scratch:
-        theirs = cost_of(sys.executable, "-c", _COPY, path, Path(scratch, "copy.aedat4"))
-    ours = capture("--source", path)
+def compare(loop: Looped, total: float, rounds: int = 1) -> tuple[str, ...]:
+    """The two take turns, and each one's least counts."""
+    with uncompressed(loop) as path:
+        copy = sys.executable, "-c", _COPY, path, path.with_name("copy.aedat4"), "ZSTD"
+        pairs = [(capture("--source", path), cost_of(*copy)) for _ in range(rounds)]
+    ours, theirs = (min(costs, key=attrgetter("cpu_s")) for costs in zip(*pairs, strict=True))
     each_ns = (f"{1e9 * cost.cpu_s / total:,.0f}" for cost in (ours, theirs))
     return *each_ns, f"{theirs.cpu_s / ours.cpu_s:.2f}", f"{ours.peak_mb:.0f}"
 
@@ -160,9 +149,8 @@ def real(recordings: Path, scale: float) -> None:
     for source in found or [recordings / f"{SCENES['busy']}.aedat4"]:
         sensor, lap = events_of(source)
         lap_us = int(lap.t[-1] - lap.t[0]) + 1
-        loop = partial(looped, sensor, lap, lap_us, total / len(lap) * lap_us / SECOND)
-        path = uncompressed(CACHE / f"{source.stem}-{total}.aedat4", loop)
-        rows.append((source.stem, sensor, f"{len(lap) * SECOND // lap_us:,}", *compare(path, total)))
+        loop = looped(sensor, lap, lap_us, total / len(lap) * lap_us / SECOND)
+        rows.append((source.stem, sensor, f"{len(lap) * SECOND // lap_us:,}", *compare(loop, total, 3)))
     click.echo(f"CPU for each of {total:,} events, start-up included. The goal is 5 times less.")
     print_table(("Recording", "Sensor", "Events/s", *_COMPARED), rows)
 
@@ -177,12 +165,10 @@ def events(recordings: Path, scale: float) -> None:
 
 
 def road(recordings: Path, scale: float, realtime: bool) -> None:
+    needs("ffmpeg")
     reader = Aedat4Reader(recordings / "road.aedat4")
     loop = Looped(reader.sensor, list(reader), 60 * scale)
     frames = [frame for batch in loop for frame in batch.keyframes]
-    if not (path := CACHE / f"road-looped-{loop.seconds:g}s.aedat4").exists():
-        write_aedat4(path, loop)
-    digest_of(path)
     with tempfile.NamedTemporaryFile() as raw:
         raw.writelines(frame.image.tobytes() for frame in frames)
         raw.flush()
@@ -191,7 +177,9 @@ def road(recordings: Path, scale: float, realtime: bool) -> None:
         command += f" -r {len(frames) / loop.seconds}" + " -re" * realtime
         output = "-c:v libx264 -preset veryfast -crf 23 -pix_fmt yuv420p -threads 1 -f null -"
         theirs = cost_of(*command.split(), "-i", raw.name, *output.split())
-    ours = capture("--source", path, "--keyframe-every", "1s", *["--realtime"] * realtime)
+    with tempfile.TemporaryDirectory() as scratch:
+        write_aedat4(path := Path(scratch, "road.aedat4"), loop)
+        ours = capture("--source", path, "--keyframe-every", "1s", *["--realtime"] * realtime)
     click.echo(f"{loop.seconds:g} s of road. The goal is half of x264's CPU, in under 150 MB.")
     row = (
         f"{ours.cpu_s:.2f}",
@@ -204,11 +192,11 @@ def road(recordings: Path, scale: float, realtime: bool) -> None:
 
 def storm(recordings: Path, scale: float) -> None:
     """The server would be another machine's, so it has a stand-in too, which only acknowledges."""
-    sensor, rate, seconds = CASES[-1]
-    path, rows, duration_s = scaled(recordings, sensor, rate, scale * seconds), [], max(5 * scale, 2)
+    sensor, rate, _ = CASES[-1]
+    loop, rows, duration_s = scaled(recordings, sensor, rate, 0.05), [], max(5 * scale, 2)
     for factor, stall_us in (1, 0), (2, 0), (2, SECOND // 2):
-        with tempfile.TemporaryDirectory() as spool, Router() as server:
-            where = "--camera=bench", f"--server={server.address}", f"--spool={spool}"
+        with uncompressed(loop) as path, Router() as server:
+            where = "--camera=bench", f"--server={server.address}", f"--spool={path.parent}/spool"
             stand_in = PYTHON, "-c", _STORM, path, factor, stall_us
             cost = cost_of(*stand_in, "capture", *where, f"--duration={duration_s:g}s")
         counts = re.findall(r"Captured (\S+) events.* (\S+) dropped", cost.log)[0]
@@ -225,15 +213,14 @@ def storm(recordings: Path, scale: float) -> None:
 @click.option("--scale", type=click.FloatRange(min=0.01), default=1.0, help="Multiplies each input's length.")
 @click.option("--realtime", is_flag=True, help="Play road at its own speed to both, which takes two minutes.")
 def main(parts: tuple[str, ...], recordings: Path, scale: float, realtime: bool) -> None:
-    CACHE.mkdir(parents=True, exist_ok=True)
     if not parts or "real" in parts:
         real(recordings, scale)
     if not parts or "events" in parts:
         events(recordings, scale)
-    if not parts or "road" in parts:
-        road(recordings, scale, realtime)
     if not parts or "storm" in parts:
         storm(recordings, scale)
+    if not parts or "road" in parts:
+        road(recordings, scale, realtime)
 
 
 if __name__ == "__main__":

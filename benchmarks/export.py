@@ -12,7 +12,7 @@ from pathlib import Path
 
 import click
 from inputs import CLIP_S, FPS, START_S, make_archive
-from meter import EVREEL, Server, median_s
+from meter import EVREEL, Server, median_s, needs
 
 import evreel
 from evreel.cli.tables import print_table
@@ -23,6 +23,7 @@ from evreel.formats.video import video_info
 @click.command()
 @click.option("--minutes", type=click.IntRange(1, 60), default=10)
 def main(minutes: int) -> None:
+    needs("ffmpeg")
     start_s = START_S + 1
     end_s = start_s + 60 * minutes
     with tempfile.TemporaryDirectory() as scratch:

@@ -12,6 +12,7 @@ from uuid import uuid4
 
 import click
 import numpy as np
+import street
 
 import evreel
 from evreel.capture.chunker import Chunker
@@ -63,12 +64,20 @@ recordings_option = click.option(
 )
 
 
+@cache
 def vtest() -> Path:
-    """OpenCV's video of people who cross a square: among the recordings, beside them, or Debian's copy."""
+    """OpenCV's video of people who cross a square: near the recordings, or Debian's, or else a stand-in."""
     places = [recordings(), *sorted(recordings().parent.glob("*/")), _DEBIAN_SAMPLES]
-    if found := next((place / "vtest.avi" for place in places if (place / "vtest.avi").exists()), None):
+    if found := next(filter(os.path.exists, (place / "vtest.avi" for place in places)), None):
         return found
-    raise click.ClickException("vtest.avi is missing. Install opencv-doc, or put it among the recordings.")
+    click.echo("vtest.avi is not among the recordings or in opencv-doc, so a drawn street stands in.")
+    return drawn_street()
+
+
+def drawn_street() -> Path:
+    if not (video := CACHE / "street.mp4").exists():
+        write_video(video, street.frames(FPS), FPS)
+    return video
 
 
 def simulated(video: Path, size: str, seconds: int) -> Path:

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import click
 import numpy as np
+from meter import needs
 
 from evreel.capture.daemon import Capture
 from evreel.capture.encoder import CaptureOptions
@@ -109,6 +110,7 @@ def _spread(delays_ms: list[float]) -> str:
 @click.option("--visits", default=6)
 @click.option("--hold", default=0.5)
 def main(visits: int, hold: float) -> None:
+    needs("chromium", "chromium-browser")
     scene, stop = Scene(round(hold * SECOND)), threading.Event()
     with (
         tempfile.TemporaryDirectory() as scratch,

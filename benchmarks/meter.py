@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -29,6 +30,16 @@ subprocess.run(sys.argv[1:], check=True)
 usage = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
 """
+
+SKIPPED = 77
+"""The exit status by which `make bench` tells a skip from a failure."""
+
+
+def needs(program: str, *other_names: str) -> None:
+    """Skip the rest of this benchmark unless the program is installed."""
+    if not any(map(shutil.which, (program, *other_names))):
+        click.echo(f"Skipped: it needs {program} on the PATH.")
+        sys.exit(SKIPPED)
 
 
 @dataclass(frozen=True)

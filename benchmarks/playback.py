@@ -8,7 +8,6 @@ Every fetch is of a new range, and starts inside a clip.
 """
 
 import json
-import shutil
 import socket
 import subprocess
 import tempfile
@@ -23,7 +22,7 @@ from urllib.request import urlopen
 
 import click
 from inputs import CLIP_S, FPS, START_S, make_archive
-from meter import Server, median_s
+from meter import Server, median_s, needs
 
 from evreel.cli.tables import print_table
 from evreel.formats.video import frame_extent
@@ -115,8 +114,8 @@ def compare(ours: str, theirs: str, length_s: int) -> list[list[str]]:
 @click.option("--mediamtx", "program", envvar="MEDIAMTX", default="mediamtx", help="The program.")
 @click.option("--minutes", type=click.IntRange(11, 60), default=60, help="The longest range.")
 def main(program: str, minutes: int) -> None:
-    if not shutil.which(program):
-        raise click.ClickException("MediaMTX is missing. Install it from conda-forge, or give --mediamtx.")
+    needs(program)
+    needs("ffmpeg")
     clips = 60 * minutes // CLIP_S + 20
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)

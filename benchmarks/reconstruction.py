@@ -9,6 +9,7 @@ large:  the busy scene at 1280 × 720.
 import tempfile
 import time
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 
@@ -52,16 +53,21 @@ def peer_fps(path: Path) -> float:
 
 def scenes() -> None:
     paths = {scene: scene_file(recordings(), scene, 20) for scene in inputs.SCENES}
-    peer = peer_fps(paths["busy"])
     rows = [measured(f"20 s, {scene}, {DAVIS}", path) for scene, path in paths.items()]
+    if not (find_spec("torch") and find_spec("pie_net")):
+        print_table(HEADINGS, rows)
+        print("PIE-Net is skipped: it needs torch, and `pip install --no-deps event-pienet`.")
+        return
+    peer = peer_fps(paths["busy"])
     rows = [[*row, f"{peer:.1f}", f"{float(row[2]) / peer:.1f}"] for row in rows]
     print_table([*HEADINGS, "PIE-Net's frames a second", "Times faster (goal 7, busy)"], rows)
 
 
 def square(seconds: int, has_frames: bool) -> Path:
     """The first seconds of vtest, with a keyframe at either end of each, or with none."""
-    if not (path := CACHE / f"square-{seconds}s-{'keyed' if has_frames else 'blind'}.aedat4").exists():
-        played = to_and_fro(take_of(simulated(inputs.vtest(), "640x480", 3)), seconds * SECOND + 1)
+    video = inputs.vtest()
+    if not (path := CACHE / f"{video.stem}-{seconds}s-{'keyed' if has_frames else 'blind'}.aedat4").exists():
+        played = to_and_fro(take_of(simulated(video, "640x480", 3)), seconds * SECOND + 1)
         batches = [replace(each, keyframes=each.keyframes * has_frames) for each in played]
         write_aedat4(path, BatchRecording(VGA, lambda: batches, has_frames))
     return path

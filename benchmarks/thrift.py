@@ -24,7 +24,7 @@ import av
 import click
 import numpy as np
 from inputs import DAVIS, recordings, recordings_option, simulated, take_of, tiled, to_and_fro, vtest
-from meter import EVREEL, PYTHON, Cost, cost_of
+from meter import EVREEL, PYTHON, Cost, cost_of, needs
 
 from evreel.capture.chunker import Chunker
 from evreel.capture.encoder import CaptureOptions, Encoder
@@ -259,6 +259,7 @@ CAPTURES = {
 @click.option("--form", "forms", multiple=True, type=click.Choice(CAPTURES), default=tuple(CAPTURES))
 def cost(recordings: Path, minutes: int, forms: tuple[str, ...]) -> None:
     """CPU and memory of a real `evreel capture` on those scenes, start-up included, beside ffmpeg's x264."""
+    needs("ffmpeg")
     road, rows = take_of(recordings / "road.aedat4"), []
     for name, busy_s in ("empty", 0), ("now and then", 9):
         cuts = list(alternating(road, minutes, busy_s))
