@@ -6,7 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
+from threading import Lock
 from typing import cast
 
 import cv2
@@ -38,6 +40,7 @@ _LANDING_US = 1_000
 _KEYED_REACH = 24
 _MOST_THREADS = 8
 _PIXELS_AHEAD, _FEWEST_AHEAD, _MOST_AHEAD = 3_000_000, 10, 30
+_FEW_FRAMES = 2
 _HEAVY_EVENTS = 3_000_000
 """A segment with more is finished before the next is read, since two would take too much memory."""
 
@@ -83,6 +86,19 @@ class FusionEngine(BridgeEngine):
         yield from finished(0)
 
     def _painter(
+        self, stream: Stream, surveyed: Survey, times: Times, exposure_us: int
+    ) -> Callable[[int], Drawn]:
+        """Preparing is most of the work of a segment with few frames, so that is left to the threads."""
+        prepared, lock = cache(partial(self._prepare, stream, surveyed, times, exposure_us)), Lock()
+
+        def draw(t_us: int) -> Drawn:
+            with lock:
+                painter = prepared()
+            return painter(t_us)
+
+        return draw if len(times) <= _FEW_FRAMES else prepared()
+
+    def _prepare(
         self, stream: Stream, surveyed: Survey, times: Times, exposure_us: int
     ) -> Callable[[int], Drawn]:
         segment = surveyed.segment
