@@ -11,7 +11,7 @@ def add_events(counts: Picture, events: Events, weight: float | Picture = 1) -> 
     _, height, width = counts.shape
     weights = np.asarray(weight, np.float32)
     for block in events.blocks():
-        cells = events.p[block] * np.int32(height)
+        cells = events.p[block] * np.intp(height)
         cells += events.y[block]
         cells *= width
         cells += events.x[block]

@@ -37,7 +37,15 @@ def difference(first: Image, second: Image) -> Picture:
 
 
 def mix(under: Image, over: Image, share: Picture) -> Image:
-    return cast(Image, cv2.blendLinear(over, under, share, 1 - share))
+    change = difference(over, under)
+    change *= share if under.ndim == 2 else cv2.merge([share] * under.shape[2])
+    return cast(Image, cv2.add(change, under, dtype=cv2.CV_8U))
+
+
+def quantile(picture: NDArray[Any], share: float) -> float:
+    """Return the value that so many of the others are below. numpy's own takes ten times as long."""
+    rank = round(share * (picture.size - 1))
+    return float(np.partition(picture, rank, None)[rank])
 
 
 def grown(picture: _Array, reach: int) -> _Array:

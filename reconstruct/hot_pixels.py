@@ -22,7 +22,8 @@ def find_hot_pixels(segment: Segment, stream: Stream) -> NDArray[np.bool_]:
     for block in segment.context.blocks():
         np.add.at(counts.ravel(), segment.context[block].addresses(sensor), np.float32(1))
     around = (cv2.boxFilter(counts, -1, (3, 3), normalize=False) - counts) / 8
-    known = np.isin(np.arange(sensor.pixels), stream.profile.get("hot_pixels", [])).reshape(sensor.shape)
+    known = np.zeros(sensor.shape, np.bool_)
+    known.put([each for each in stream.profile.get("hot_pixels", []) if each < known.size], True)
     hot: NDArray[np.bool_] = (counts > 6 * around + 8) | (known & (counts > 2 * around + 2))
     if segment.period.duration_us >= SECOND // 2:
         stream.profile["hot_pixels"] = np.flatnonzero(hot)[:_MOST_REMEMBERED].tolist()

@@ -24,6 +24,7 @@ from evreel.reconstruct.hot_pixels import find_hot_pixels
 from evreel.reconstruct.leaky import LeakyCounts
 
 _MOST_EARLIER = 3
+_BRIEF_US = SECOND // 5
 
 
 class Drawn(NamedTuple):
@@ -61,7 +62,7 @@ class Survey:
 
 def is_video(segment: Segment) -> bool:
     """Say whether these are two frames of plain video, as thrift may send, with no events to learn from."""
-    is_brief = segment.period.duration_us < SECOND // 5
+    is_brief = segment.period.duration_us < _BRIEF_US
     return bool(segment.first and segment.last and is_brief and not len(segment.events))
 
 
@@ -77,7 +78,8 @@ def survey(segment: Segment, stream: Stream, hot: NDArray[np.bool_]) -> Survey:
         stream.profile["calibration"] = asdict(replace(calibration, drift_hz=0.0))
         psnr_db = 10 * np.log10(255**2 / max(error, 1 / 12))
         stream.checks.append(SelfCheck(segment.period, round(float(psnr_db), 1)))
-        calibration = calibration.for_bridging(first, last, segment.events, tally)
+        if segment.period.duration_us >= _BRIEF_US:
+            calibration = calibration.for_bridging(first, last, segment.events, tally)
     elif not known and not is_video(segment) and (keyframe := segment.first or segment.last):
         calibration = calibration.fit_beside(keyframe.image, tally, 1 if segment.first else -1)
     return Survey(segment, hot, tally, calibration)

@@ -7,7 +7,7 @@ import numpy as np
 
 from evreel.core.colour import Picture
 from evreel.reconstruct.bridge.engine import Survey
-from evreel.reconstruct.filters import blur, difference
+from evreel.reconstruct.filters import blur, difference, quantile
 from evreel.reconstruct.fusion.things.scene import ThingScene
 from evreel.reconstruct.fusion.tiles import TILE, Tiles, per_tile, tile_counts, to_pixels, touched, widened
 
@@ -84,7 +84,7 @@ def lively(counts: Picture, seconds: float) -> Tiles:
 
 def _noise(counts: Picture, seconds: float) -> float:
     """Return the count of a pixel that sees nothing move."""
-    return min(float(np.quantile(per_tile(np.add, counts), 0.3)) / TILE**2, _LOUDEST_NOISE_HZ * seconds)
+    return min(quantile(per_tile(np.add, counts), 0.3) / TILE**2, _LOUDEST_NOISE_HZ * seconds)
 
 
 def _clusters(counts: Picture, noise: float) -> Tiles:
@@ -97,5 +97,5 @@ def _clusters(counts: Picture, noise: float) -> Tiles:
 def _changed(surveyed: Survey) -> Tiles:
     """Tiles that differ between the keyframes, by more than a change of exposure would make them."""
     change = difference(*reversed(surveyed.ends()))
-    change = blur(np.abs(change - np.median(change[::8, ::8])), 1.5)
+    change = blur(np.abs(change - quantile(change[::8, ::8], 0.5)), 1.5)
     return touched(np.maximum.reduce(cv2.split(change)) > _VISIBLE_CHANGE)

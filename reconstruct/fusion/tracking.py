@@ -15,7 +15,7 @@ from evreel.core.colour import Picture
 from evreel.core.recording import Image
 from evreel.core.time import SECOND, TimeRange, Times
 from evreel.reconstruct.bridge.calibration import DARK_LEVEL
-from evreel.reconstruct.filters import blur, difference, optical_flow, resize, weighted
+from evreel.reconstruct.filters import blur, difference, mix, optical_flow, resize, weighted
 
 _Array = TypeVar("_Array", bound=NDArray[Any])
 
@@ -138,9 +138,7 @@ def _trust(known: Image, halved: Image, offered: Image, most: float) -> Image:
     """Move towards `offered` by up to the share `most`, and less where the two disagree."""
     miss = difference(resize(offered, *halved.shape), halved)
     doubt = blur(miss**2, 1.0) / blur(cv2.LUT(halved, _TOLERANCES), 1.0)
-    change = difference(offered, known)
-    change *= resize(most / (1 + doubt**2), *known.shape)
-    return cast(Image, cv2.add(change, known, dtype=cv2.CV_8U))
+    return mix(known, offered, resize(np.asarray(most / (1 + doubt**2), np.float32), *known.shape))
 
 
 def _slip(seen: Image, wanted: Image) -> Picture:

@@ -9,7 +9,7 @@ import numpy as np
 
 from evreel.core.colour import Picture
 from evreel.core.recording import Image
-from evreel.reconstruct.filters import blur, grown, saturate, shrunk
+from evreel.reconstruct.filters import blur, grown, quantile, saturate, shrunk
 
 _VISIBLE = 13
 """Levels by which two pictures must differ at a place, beyond their noise, for something to be there."""
@@ -37,7 +37,7 @@ def difference(first: Image, second: Image) -> Image:
 def changed(unlikeness: Image) -> Image:
     """Return 1 in each patch that differs, without its specks and holes, and 0 elsewhere."""
     smooth = blur(unlikeness, 0.7)
-    mask = (smooth > _VISIBLE + min(2 * float(np.median(smooth[::4, ::4])), _VISIBLE)).view(np.uint8)
+    mask = (smooth > _VISIBLE + min(2 * quantile(smooth[::4, ::4], 0.5), _VISIBLE)).view(np.uint8)
     mask = grown(shrunk(shrunk(grown(mask, 1), 1), 1), 1)
     outlines, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     return cast(Image, cv2.drawContours(mask, outlines, -1, [1], cv2.FILLED))
