@@ -12,7 +12,7 @@ from evreel.core.events import Sensor
 from evreel.core.motion import GRID, Motion
 from evreel.core.recording import Codec
 from evreel.core.rig import MAX_DELAY_US, FrameCamera
-from evreel.core.sensor import MAX_SIDE as MAX_SIDE
+from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import END_OF_TIME_US, SECOND, TimeRange
 from evreel.transport.envelope import check_camera_name, check_counts, check_text, require, unseal
 

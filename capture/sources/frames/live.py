@@ -15,8 +15,9 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.recording import Keyframe, size_of
 from evreel.core.rig import BURST_US
+from evreel.core.sensor import MAX_SIDE
 from evreel.core.time import SECOND
-from evreel.transport.chunk import MAX_PIXELS, MAX_SIDE
+from evreel.transport.chunk import MAX_PIXELS
 from evreel.transport.keyframes import as_jpeg
 from evreel.transport.steady import steady_us
 
