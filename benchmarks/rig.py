@@ -15,7 +15,7 @@ import tempfile
 import time
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
 import av
@@ -70,7 +70,7 @@ STREET = Simulation(
     mount=Mount(rotation=1, zoom=0.73, tilt=0.01, lens=0.04),
     frame_size=Sensor(1280, 720),
 )
-PICTURE, PICTURE_S = Path(__file__).parents[1] / "docs" / "second-camera.jpg", 14.5
+PICTURE = Path(__file__).parents[1] / "docs" / "second-camera.jpg"
 
 
 def filmed(video: Path, simulation: Simulation, duration_us: int) -> PairFiles:
@@ -230,19 +230,22 @@ def record(video: Path, turns: int, folder: Path) -> list[Clip]:
 
 
 def picture(folder: Path) -> None:
-    """Save the stored frame that is half way between the keyframes around `PICTURE_S`."""
+    """Of the stored frames half way between keyframes a second apart, save the one of median error."""
     if not (video := CACHE / "street.mp4").exists():
         write_video(video, street.frames(30), 30)
-    clips = record(video, 2, folder)
-    keyframes = np.array([t_us for clip in clips for t_us in clip.keyframe_times])
-    after = keyframes.searchsorted(clips[0].period.start_us + PICTURE_S * SECOND)
-    t_us = int(keyframes[after - 1] + keyframes[after]) // 2
-    clip = next(clip for clip in clips if t_us in clip.shown)
-    _, image = next(islice(read_video(clip.path), np.abs(clip.frame_times - t_us).argmin(), None))
+    clips, truths = record(video, 3, folder), np.stack([small(image) for _, image in read_video(video)])
+    keyframes, found = sorted(t_us for clip in clips for t_us in clip.keyframe_times), []
+    for t_us in ((a + b) // 2 for a, b in pairwise(keyframes) if b - a > 0.9 * SECOND):
+        clip = next(clip for clip in clips if t_us in clip.shown)
+        _, image = next(islice(read_video(clip.path), np.abs(clip.frame_times - t_us).argmin(), None))
+        found.append((np.square(truths - small(image)).mean(axis=(1, 2, 3)).min(), image, clip.weights))
+    _, image, weights = sorted(found, key=lambda each: each[0])[len(found) // 2]
     PIL.Image.fromarray(image).save(PICTURE, quality=85)
-    click.echo(
-        f"Wrote {PICTURE}, from keyframes {(keyframes[after] - keyframes[after - 1]) / SECOND:.1f} s apart."
-    )
+    click.echo(f"Wrote {PICTURE}, the median of {len(found)} frames. Its weights: {weights}.")
+
+
+def small(image: np.ndarray) -> np.ndarray:
+    return np.asarray(PIL.Image.fromarray(image).resize((160, 90)), np.float32)
 
 
 @click.command(help=__doc__)

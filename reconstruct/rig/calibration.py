@@ -27,6 +27,8 @@ _CONVINCING, _PLAUSIBLE = 0.7, 0.4
 """The agreement at which the search ends, and that below which a rig is not believed."""
 _MOST_DOUBT_PX = 0.35
 """On a sensor 346 pixels wide. A street whose top third is still has 0.28, and cars along one road 1.2."""
+_PARALLAX_RATIO = 4
+"""An error this many times the doubt comes of parallax. Without any it is under 3, and with it over 5."""
 _MOST_DELAY_ERROR_US = 10 * MILLISECOND
 _DELAYS_TRIED = 3
 _PIXEL_LAG_US = 2 * MILLISECOND
@@ -99,11 +101,14 @@ def _fit(sample: Sample, progress: Progress) -> Rig:
         )
     for done, radius in enumerate((_MIDDLE, _FINE), len(trials)):
         progress(done, steps)
-        fit = Level(sample, fit.rig, radius).refine(fit.rig, 10)
-    progress(steps, steps)
+        fit = (level := Level(sample, fit.rig, radius)).refine(fit.rig, 10)
     if fit.doubt_px > _MOST_DOUBT_PX * max(sample.sensor.width / 346, 1) or fit.agreement < _PLAUSIBLE / 2:
         raise UndeterminedError(f"The motion covers too little of the view to align the rest of it. {WALK}")
     if (fit.rig.delay_error_us or 0) > _MOST_DELAY_ERROR_US:
         raise UndeterminedError(f"The motion is too slow or too steady to tell a delay from a shift. {WALK}")
-    error_us = round(math.hypot(fit.rig.delay_error_us or 0, _PIXEL_LAG_US))
-    return replace(fit.rig, delay_us=fit.rig.delay_us - _PIXEL_LAG_US, delay_error_us=error_us)
+    rig, error_us = fit.rig, round(math.hypot(fit.rig.delay_error_us or 0, _PIXEL_LAG_US))
+    if (rig.error_px or 0) > _PARALLAX_RATIO * fit.doubt_px:
+        # A compromise between near and far things bends the lenses and the shutter to fit both.
+        rig = replace(level.refine(rig, 12, is_choosy=True).rig, error_px=rig.error_px)
+    progress(steps, steps)
+    return replace(rig, delay_us=rig.delay_us - _PIXEL_LAG_US, delay_error_us=error_us)

@@ -29,7 +29,9 @@ _MOST_PAIRS = 64
 _CAUTION = 2
 """How many times larger errors have been, on known rigs, than their statistics say."""
 _HOPELESS_PX = 1e3
-_SETTLED_CELLS = 0.02
+_SETTLED_CELLS, _CHOOSY_SETTLED_CELLS = 0.02, 0.008
+_POWER, _CHOOSY_POWER = 2, 10
+"""A place counts by this power of how well the cameras agree there."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +53,16 @@ class Level:
         factor = self._cells.step * magnification(rig) * sample.frames[0].shape[1] / sample.frame_size.width
         self._changes = [blur(shrink(log_change(*pair), factor / 2), 0.5) for pair in pairwise(sample.frames)]
 
-    def refine(self, rig: Rig, steps: int, *, is_rough: bool = False) -> Fit:
-        """A rough fit leaves perspective, lenses and readout nearly alone."""
+    def refine(self, rig: Rig, steps: int, *, is_rough: bool = False, is_choosy: bool = False) -> Fit:
+        """A rough fit leaves perspective, lenses and readout nearly alone.
+
+        A choosy one heeds only what fits best, and so creeps towards the things at one distance.
+        """
         spreads = _SPREADS * np.where(is_rough & (_SPREADS < 1), 0.1, 1)
+        power, settled = (_CHOOSY_POWER, _CHOOSY_SETTLED_CELLS) if is_choosy else (_POWER, _SETTLED_CELLS)
         for _ in range(steps):
             motions = _motions(rig, self._cells.centres) / self._cells.step
-            curvature, slopes, agreement = self._measure(rig, motions)
+            curvature, slopes, agreement = self._measure(rig, motions, power)
             # Whole stretches of time err together, as when one thing is nearer than the rest.
             stretches = np.stack(
                 [part.sum(axis=0) for part in np.array_split(slopes - slopes.mean(axis=0), 12)]
@@ -69,7 +75,7 @@ class Level:
             step = inverse @ (slopes.sum(axis=0) - firmness @ _departure(rig))
             moved = np.linalg.norm(motions @ step[:_GEOMETRY], axis=-1).mean()
             rig = _stepped(rig, step / max(1, moved / 1.5, abs(step[_DELAY]) / 0.05))
-            if moved < _SETTLED_CELLS and abs(step[_DELAY]) < 3e-4:
+            if moved < settled and abs(step[_DELAY]) < 3e-4:
                 break
         covariance = plain + plain @ scatter @ plain
         points = pixel_grid(rig.sensor, rig.sensor.width / 24)
@@ -80,7 +86,7 @@ class Level:
             replace(rig, error_px=round(error_px, 2), delay_error_us=delay_error_us), agreement, doubt_px
         )
 
-    def _measure(self, rig: Rig, motions: Points) -> tuple[Vector, Vector, float]:
+    def _measure(self, rig: Rig, motions: Points, power: int) -> tuple[Vector, Vector, float]:
         """Return the misfit's curvature, each pair of frames' slope, and the cameras' agreement.
 
         Noise in the events would pass for curvature, and so for certainty. So the pixels are split like a
@@ -106,7 +112,7 @@ class Level:
                         [geometry, rate[where], (rate * rows)[where], net[where], seen[where] / 2]
                     )
                 )
-            trust = _local_agreement(nets[0] + nets[1], seen)[where][:, None] ** 2
+            trust = _local_agreement(nets[0] + nets[1], seen)[where][:, None] ** power
             plain = (nets[0] + nets[1])[where]
             size = np.linalg.norm(plain) + 1e-9
             agreements.append((plain @ seen[where] / (size * np.linalg.norm(seen[shared]) + 1e-9), size))

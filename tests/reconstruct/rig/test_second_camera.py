@@ -82,6 +82,12 @@ def test_frames_that_are_mirrored_on_their_side_and_late_are_calibrated(pair, tm
     assert abs(found.delay_us - 860_000) < 3_000
 
 
+def test_things_at_two_distances_bend_the_rig_little(tmp_path):
+    pair = make_pair(tmp_path, replace(ASKEW, parallax=2.5, readout_us=25_000))
+    found, _ = calibrate(for_calibration(open_source(str(pair.events)), str(pair.frames)))
+    assert error_px(found, pair.rig) < 0.95 and abs(found.delay_us - pair.rig.delay_us) < 5_000
+
+
 def test_cars_along_one_line_are_declined(recordings):
     with pytest.raises(UndeterminedError, match="Walk across the whole view"):
         calibrate(open_source(str(recordings / "road.aedat4")))
