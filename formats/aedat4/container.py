@@ -1,10 +1,12 @@
 """An AEDAT4 file as streams of packets."""
 
+import os
 import struct
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 from xml.etree import ElementTree
@@ -140,11 +142,11 @@ class Container:
         unpack, head_bytes = PACKET_HEAD.unpack_from, PACKET_HEAD.size
         group: Packets = {}
         held_bytes, length, is_damaged = 0, _WINDOW_BYTES, False
-        with self.path.open("rb") as file:
+        with self.path.open("rb", 0) as file:
+            read = partial(os.pread, file.fileno())
             while position + head_bytes <= end:
-                file.seek(position)
-                is_large = is_skimming or length > _WINDOW_BYTES // 8
-                window, count = memoryview(file.read(_SKIM_BYTES if is_large else _WINDOW_BYTES)), len(group)
+                window_bytes = _SKIM_BYTES if is_skimming or length > _WINDOW_BYTES // 8 else _WINDOW_BYTES
+                window, found = memoryview(read(window_bytes, position)), {}
                 limit = min(end - position, MAX_PACKET_BYTES)
                 offset, last = 0, max(min(len(window), limit) - head_bytes, 0)
                 while offset <= last:  # a quiet camera's file spends much of its time in this loop
@@ -153,7 +155,7 @@ class Container:
                     if not start < (stop := start + length) <= limit:
                         break
                     if stream_id == wanted:
-                        group[position + offset] = window[start:stop]
+                        found[position + offset] = window[start:stop]
                     elif stream_id not in known:
                         break
                     offset = stop
@@ -162,11 +164,12 @@ class Container:
                     is_cut = stream_id in known | {0} and (length == 0 or position + stop > end)
                     is_damaged = finished or not is_cut
                     break
+                if 2 * sum(map(len, found.values())) < len(window):  # or they would keep all of it in memory
+                    found = {place: memoryview(bytes(data)) for place, data in found.items()}
                 if offset > len(window) and stream_id == wanted and not is_skimming:
-                    file.seek(position + start)
-                    group[position + start - head_bytes] = memoryview(file.read(length))
-                    held_bytes += length
-                held_bytes += len(window) * (len(group) > count)  # a packet keeps its whole window in memory
+                    found[position + start - head_bytes] = memoryview(read(length, position + start))
+                group |= found
+                held_bytes += sum(map(len, found.values()))
                 position += offset
                 if held_bytes >= group_bytes:
                     yield group
