@@ -1,8 +1,6 @@
 """Each format's reader beside the fastest correct library, and its memory at ten times the length.
 
-Name formats, such as "AEDAT4, LZ4", to measure only those. The peers are installed with:
-
-pip install eventcv evt3 polars pyarrow &&  pip install --no-deps evlib tonic
+Name formats, such as "AEDAT4, LZ4", to measure only those. docs/performance.md says how to install the peers.
 """
 
 import logging
