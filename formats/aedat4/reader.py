@@ -25,6 +25,7 @@ from evreel.formats.aedat4.layout import (
     usual_event_records,
 )
 from evreel.formats.options import AS_STATED, ReadOptions
+from evreel.formats.order import order_noted
 from evreel.formats.pictures import swap_red_and_blue
 from evreel.formats.reader import BLOCK_EVENTS, Reader
 
@@ -84,7 +85,7 @@ class Aedat4Reader(Reader):
 
     def _events_in(self, packets: Packets, contents: Iterable[memoryview]) -> Events:
         records = usual_event_records(contents, len(packets)) or self._one_by_one(packets)
-        return as_events(np.frombuffer(records, EVENT))
+        return order_noted(as_events(np.frombuffer(records, EVENT)))  # while they are in this core's cache
 
     def _frames_from(self, place: int) -> Iterator[Keyframe]:
         packets = self._file.packets(self._frame_stream, place) if self._frame_stream else ()
