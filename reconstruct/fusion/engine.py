@@ -32,7 +32,7 @@ from evreel.reconstruct.fusion.pacing import blending, worth_drawing
 from evreel.reconstruct.fusion.planes import KEYED_INPUTS, KeyedPlanes, is_sharpened
 from evreel.reconstruct.fusion.runtime import SHIPPED_WEIGHTS, Network
 from evreel.reconstruct.fusion.things.finder import find_things
-from evreel.reconstruct.fusion.tiles import regions
+from evreel.reconstruct.fusion.tiles import Region, regions
 
 _LANDING_US = 1_000
 """This near a keyframe, the picture fades into the keyframe itself, unless it is to be sharper."""
@@ -130,10 +130,8 @@ class FusionEngine(BridgeEngine):
             unsettled = activity.unsettled(t_us)
             for region, planes in tracked if strength else ():
                 canvas = image[region.area]
-                if parts := regions(region.part_of(unsettled), *canvas.shape[:2]):
-                    seen = planes.at(t_us)
-                for part in parts:
-                    made = self._keyed([plane[part.area] for plane in seen])
+                parts = regions(region.part_of(unsettled), *canvas.shape[:2])
+                for part, made in self._networked(planes.at(t_us), parts) if parts else ():
                     share = part.cover() * np.float32(strength)
                     canvas[part.area] = mix(canvas[part.area], _like(first, made), share)
                     for expected in made[3:]:
@@ -146,6 +144,9 @@ class FusionEngine(BridgeEngine):
             return Drawn(image, doubt if self._keyed.channels > 3 else None)
 
         return draw if len(drawn_times) == len(times) else blending(draw, drawn_times)
+
+    def _networked(self, planes: list[Image], parts: list[Region]) -> list[tuple[Region, Image]]:
+        return [(part, self._keyed([plane[part.area] for plane in planes])) for part in parts]
 
     def _draw_blind(self, segment: Segment, hot: NDArray[np.bool_], t_us: int, counts: Picture) -> Drawn:
         return Drawn(as_rgb(draw_blind(self._blind, counts, foresight(segment.context, t_us, hot), hot)))

@@ -90,6 +90,7 @@ class KeyedPlanes:
         event_cues = self._event_cues(estimate, levels, t_us)
         del estimate  # it is as large as all the planes
         near, *moves = self._event_hints(levels, t_us)
+        del levels
 
         fixes = [view.track.at(t_us, bridge) for view in self._views]
         sides = [
@@ -98,7 +99,7 @@ class KeyedPlanes:
         (warped_first, first, *things), (warped_last, last, *others) = sides[0], sides[-1]
         views = warped_first, warped_last, first, last
         across, down = np.abs(fixes[0].flow) + np.abs(fixes[-1].flow)
-        change = difference(bridge, _mean(first[0], last[0]))
+        change = _wide(difference(bridge, _mean(first[0], last[0])))
         planes = [
             calm,
             bridge,
@@ -114,7 +115,7 @@ class KeyedPlanes:
             *self._blurs,
             # A broad change with no events near it is drift.
             near,
-            resize(saturate(_wide(change), 3, 128), *calm.shape),
+            resize(saturate(change, 3, 128), *calm.shape),
             *moves,
         ]
         return cast(list[Image], planes)
