@@ -23,7 +23,12 @@ def reuse_freed_memory() -> None:
     if mallopt := _of_glibc("mallopt"):
         mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BYTES)
         mallopt(_M_TRIM_THRESHOLD, 2 * _LARGEST_REUSED_BYTES)
-        mallopt(_M_ARENA_MAX, 1)  # or each thread would keep its own
+
+
+def share_freed_memory() -> None:
+    """Let any thread reuse what another has freed. Otherwise glibc keeps a pool for each."""
+    if mallopt := _of_glibc("mallopt"):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def use_one_blas_thread() -> None:

@@ -13,7 +13,7 @@ from evreel.core.time import SECOND, Times
 from evreel.reconstruct.bridge.integral import Estimate, Integral
 from evreel.reconstruct.filters import blur, difference, mix, resize, saturate, to_ycc, weighted
 from evreel.reconstruct.fusion.things.scene import ThingScene
-from evreel.reconstruct.fusion.tracking import Fix, Track, warp
+from evreel.reconstruct.fusion.tracking import Fix, Track, rimmed, warp
 
 LUMAS = 8
 """Candidates for the brightness: calm bridge, bridge, blurred bridge, memory, and the four views."""
@@ -51,7 +51,7 @@ class _View:
         self.t_us, self._is_grey = keyframe.t_us, keyframe.image.ndim == 2
         self.planes = cast(_Ycc, cv2.split(to_ycc(keyframe.image)))
         # OpenCV warps four channels several times faster than two.
-        self._chroma = cast(Image, cv2.merge([*self.planes[1:]] * 2))
+        self._chroma = rimmed(cast(Image, cv2.merge([*self.planes[1:]] * 2)))
         luma = self.planes[0]
         if is_sharpened(keyframe, exposure_us):
             luma = saturate(integral.at(self.t_us, exposure_us).calm_luma)

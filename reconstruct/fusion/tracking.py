@@ -27,6 +27,8 @@ _FLOW_STEPS = 24
 _SMALLEST_SIDE = 16
 """Optical flow needs this many pixels each way, at half size."""
 
+_RIM = 32
+
 _LIGHT = np.arange(256, dtype=np.float32) + np.float32(DARK_LEVEL)
 _TOLERANCES, _WEIGHTS = (0.13 * _LIGHT) ** 2, (120 / _LIGHT) ** 2
 """For each level. Events measure ratios, so a bright edge says less for each level than a dark one."""
@@ -66,7 +68,7 @@ class Track:
     def __init__(
         self, origin_us: int, luma: Image, guide: Callable[[int], Image], period: TimeRange, wanted: Times
     ) -> None:
-        self._luma, self._guide, self._lock = luma, guide, Lock()
+        self._luma, self._guide, self._lock = rimmed(luma), guide, Lock()
         self._half = (luma.shape[0] + 1) // 2, (luma.shape[1] + 1) // 2
         self._times = sorted({origin_us, *waypoints(period, wanted)}, key=lambda t_us: abs(t_us - origin_us))
         self._distances_us = [abs(t_us - origin_us) for t_us in self._times]
@@ -110,14 +112,20 @@ class Track:
         step += slip
         flow += slip
         # Drawing the memory back to the keyframe, wherever that still fits, keeps the flow from drifting.
-        memory = _trust(guide, half_guide, warp(fix.memory, step), 0.7)
+        memory = _trust(guide, half_guide, warp(rimmed(fix.memory), step), 0.7)
         luma = warp(self._luma, flow, cv2.INTER_CUBIC)
         return Fix(flow, luma, _trust(memory, resize(memory, *self._half), luma, 0.5))
 
 
+def rimmed(image: Image) -> Image:
+    """Return the image as `warp` takes it: with its edge repeated, since OpenCV is slow beyond an edge."""
+    return cast(Image, cv2.copyMakeBorder(image, _RIM, _RIM, _RIM, _RIM, cv2.BORDER_REPLICATE))
+
+
 def warp(image: Image, flow: Picture, method: int = cv2.INTER_LINEAR) -> Image:
-    """Fetch each pixel of a full-size `image` from where a `Fix`'s `flow` points."""
-    return _fetch(image, [resize(plane, *image.shape[:2]) for plane in flow], method)
+    """Fetch each pixel of a full-size, `rimmed` image from where a `Fix`'s `flow` points."""
+    height, width = (side - 2 * _RIM for side in image.shape[:2])
+    return _fetch(image, [resize(plane, height, width) for plane in flow + _RIM], method)
 
 
 def _fetch(image: _Array, shifts: Sequence[Any], method: int = cv2.INTER_LINEAR) -> _Array:

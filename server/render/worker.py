@@ -13,7 +13,7 @@ from multiprocessing.process import BaseProcess
 from typing import Protocol
 
 from evreel.core.errors import EvreelError
-from evreel.core.tuning import reuse_freed_memory
+from evreel.core.tuning import reuse_freed_memory, share_freed_memory
 from evreel.reconstruct.engine import EngineOptions
 from evreel.server.children import fate_of, start_child
 from evreel.server.render.job import LoadError, Order, Rendered, Renderer, RenderError
@@ -135,6 +135,7 @@ class Worker:
 
 def _work(make: Callable[[EngineOptions], Backend], options: EngineOptions, connection: Connection) -> None:
     reuse_freed_memory()
+    share_freed_memory()
     try:
         backend = make(options)
     except LoadError as error:

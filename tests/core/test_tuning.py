@@ -75,6 +75,7 @@ def test_a_thread_reuses_the_pages_that_another_has_freed():
     faults = printed_by("""
 import resource, threading, evreel.core.tuning
 evreel.core.tuning.reuse_freed_memory()
+evreel.core.tuning.share_freed_memory()
 bytearray(20 * 2**20)
 before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 (thread := threading.Thread(target=bytearray, args=[20 * 2**20])).start()

@@ -38,7 +38,7 @@ def test_the_shipped_onnx_is_the_torch_network(name, architecture, tmp_path):
     planes = np.load(tmp_path / name / "0.npy")[1, : network.planes]
     expected = network(torch.from_numpy(planes)[None])[0].detach().numpy()
     exported = Network(SHIPPED_WEIGHTS / name, [network.planes], 48, "cpu")
-    assert psnr(exported(list(planes)), expected) > 33
+    assert psnr(exported(list(planes)), expected.clip(0, 255)) > 33
 
 
 def test_a_training_that_the_first_release_began_goes_on(tmp_path):
