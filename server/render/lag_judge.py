@@ -12,7 +12,7 @@ _LIVE_US = 600 * SECOND
 """Older footage is a backlog or a recording, which may take its time."""
 _LONGEST_WAIT_US = 5 * SECOND
 _MOST_LOAD = 0.8
-"""Hurrying stops below this, which leaves the workers time to catch up."""
+"""Below this the workers catch up without hurrying. Once begun, hurrying goes on until they have."""
 
 
 @dataclass
@@ -20,6 +20,7 @@ class _Effort:
     footage_s: float = 0.0
     cost_s: float = 0.0
     newest_us: int = 0
+    is_hurried: bool = False
     waits_us: deque[int] = field(default_factory=lambda: deque(maxlen=2))
     """A camera's turns go to its oldest and its newest job alternately, so one of two shows its delay."""
 
@@ -45,7 +46,9 @@ class LagJudge:
         effort.newest_us = max(effort.newest_us, job.period.end_us)
         live = (each for each in self._efforts.values() if now_us - each.newest_us < _LIVE_US and each.cost_s)
         load = sum(each.cost_s / each.footage_s for each in live) / self._workers
-        return load > _MOST_LOAD and max(effort.waits_us) > _LONGEST_WAIT_US
+        is_behind = max(effort.waits_us) > _LONGEST_WAIT_US
+        effort.is_hurried = is_behind and (effort.is_hurried or load > _MOST_LOAD)
+        return effort.is_hurried
 
     def finish(self, job: Job, cost_s: float) -> None:
         effort = self._efforts[job.run.camera]

@@ -8,10 +8,10 @@ from evreel.server.render.lag_judge import LagJudge
 START_US = 1_800_000_000 * SECOND
 
 
-def play(full_cost_s, age_s=0, is_rerender=False):
-    """One worker renders 200 clips of 4 s as they come. Return the share hurried, and the last one's wait."""
-    pacer, now_us, hurried = LagJudge(1), START_US, []
-    for number in range(200):
+def play(full_cost_s, age_s=0, is_rerender=False, late_s=0, clips=200):
+    """One worker renders clips of 4 s as they come. Return the share hurried, and the last one's wait."""
+    pacer, now_us, hurried = LagJudge(1), START_US + late_s * SECOND, []
+    for number in range(clips):
         queued_us = START_US + 4 * SECOND * number
         period = TimeRange(queued_us - (5 + age_s) * SECOND, queued_us - (1 + age_s) * SECOND)
         run = SimpleNamespace(camera="street")
@@ -25,6 +25,10 @@ def play(full_cost_s, age_s=0, is_rerender=False):
 def test_a_server_that_is_too_slow_hurries_just_enough_clips_to_keep_up():
     share, waited_s = play(5)
     assert share == pytest.approx(0.4, abs=0.05) and waited_s < 10
+
+
+def test_hurrying_goes_on_until_a_backlog_has_gone():
+    assert play(3.9, late_s=30, clips=16)[1] < 5
 
 
 @pytest.mark.parametrize("case", [(3.9,), (5, 3600), (5, 0, True)], ids=["fast enough", "old", "rerender"])
