@@ -71,6 +71,8 @@ class LiveFrames:
         while not stop.wait(wait_s):
             try:
                 self._read(stop)
+                if stop.is_set():
+                    return
                 cause = "its stream ended"
             except av.ExitError:
                 cause = "it stalled"
