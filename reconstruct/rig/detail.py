@@ -20,6 +20,8 @@ _NOISE_LEVELS, _POOR_LEVELS, _WRONG_LEVELS = 2, 9, 14
 """Misfits that mean nothing, that make it worth looking for a thing elsewhere, and that halve the detail."""
 _MOVED_SHARE = 0.4
 """Where a keyframe fits both as it is and moved, the weight of the moved one."""
+_MOVED_HANDICAP_LEVELS = 4
+"""A search always finds some fit, even where it drags the background along."""
 _SMOOTHING = 1.5
 _FULL = 127
 """A weight of one, as a signed byte."""
@@ -69,7 +71,7 @@ class Detail:
             guess, large = projection.in_guide(moves, area), projection.enlarged(area)
             step = optical_flow(guide[area], fetch(then, guess, area))
             ways = step + fetch(guess, step)
-            misfit[area] = _misfit(guide[area], fetch(then, ways, area))
+            misfit[area] = _misfit(guide[area], fetch(then, ways, area)) + _MOVED_HANDICAP_LEVELS
             ways = resize(ways * np.float32(projection.factor), *(side.stop - side.start for side in large))
             moved.append((area, fetch(self._details[end], ways, large)))
         return misfit, moved
