@@ -230,15 +230,19 @@ def record(video: Path, turns: int, folder: Path) -> list[Clip]:
 
 
 def picture(folder: Path) -> None:
-    """Of the stored frames half way between keyframes a second apart, save the one of median error."""
+    """Of a sample of the stored frames between keyframes a second apart, save the one of median error."""
     if not (video := CACHE / "street.mp4").exists():
         write_video(video, street.frames(30), 30)
     clips, truths = record(video, 3, folder), np.stack([small(image) for _, image in read_video(video)])
     keyframes, found = sorted(t_us for clip in clips for t_us in clip.keyframe_times), []
-    for t_us in ((a + b) // 2 for a, b in pairwise(keyframes) if b - a > 0.9 * SECOND):
-        clip = next(clip for clip in clips if t_us in clip.shown)
-        _, image = next(islice(read_video(clip.path), np.abs(clip.frame_times - t_us).argmin(), None))
-        found.append((np.square(truths - small(image)).mean(axis=(1, 2, 3)).min(), image, clip.weights))
+    apart = [TimeRange(a, b) for a, b in pairwise(keyframes) if b - a > 0.9 * SECOND]
+    for clip in clips:
+        for t_us, (_, image) in islice(
+            zip(clip.frame_times, read_video(clip.path), strict=True), 0, None, 11
+        ):
+            if any(t_us in each for each in apart):
+                error = np.square(truths - small(image)).mean(axis=(1, 2, 3)).min()
+                found.append((error, image, clip.weights))
     _, image, weights = sorted(found, key=lambda each: each[0])[len(found) // 2]
     PIL.Image.fromarray(image).save(PICTURE, quality=85)
     click.echo(f"Wrote {PICTURE}, the median of {len(found)} frames. Its weights: {weights}.")
