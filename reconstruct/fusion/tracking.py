@@ -112,7 +112,7 @@ class Track:
         step += slip
         flow += slip
         # Drawing the memory back to the keyframe, wherever that still fits, keeps the flow from drifting.
-        memory = _trust(guide, half_guide, warp(rimmed(fix.memory), step), 0.7)
+        memory = _trust(guide, half_guide, warp(rimmed(fix.memory), step, cv2.INTER_CUBIC), 0.7)
         luma = warp(self._luma, flow, cv2.INTER_CUBIC)
         return Fix(flow, luma, _trust(memory, resize(memory, *self._half), luma, 0.5))
 
