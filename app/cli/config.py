@@ -92,22 +92,29 @@ def _sections(ctx: click.Context, table: Table) -> list[Table]:
 
 def _refuse_unknown_keys(ctx: click.Context, command: click.Command, table: Table) -> None:
     subcommands = _subcommands(ctx, command)
-    known = set(_keys(ctx, command))
+    options = list(_all_options(ctx, command))
+    known, repeatable = {key for key, _ in options}, {key for key, option in options if option.multiple}
     for key, value in table.items():
         if key in subcommands and isinstance(value, dict):
             _refuse_unknown_keys(ctx, subcommands[key], value)
+        elif isinstance(value, dict) and key not in repeatable:
+            cure = _suggestion(key, {*subcommands, *repeatable}) or "Tables are named after commands."
+            raise ValueError(f"unknown table [{key}] for {command.name}. {cure}")
         elif key not in known:
-            from difflib import get_close_matches
-
-            close = get_close_matches(key.lower(), known | set(subcommands), n=1)
-            cure = f"Did you mean {close[0]!r}?" if close else "Keys are the names of flags; see --help."
+            cure = _suggestion(key, {*subcommands, *known}) or "Keys are the names of flags; see --help."
             raise ValueError(f"unknown key {key!r} for {command.name}. {cure}")
 
 
-def _keys(ctx: click.Context, command: click.Command) -> Iterator[str]:
-    yield from _options(command)
+def _suggestion(key: str, names: set[str]) -> str | None:
+    from difflib import get_close_matches
+
+    return next((f"Did you mean {name!r}?" for name in get_close_matches(key.lower(), names, n=1)), None)
+
+
+def _all_options(ctx: click.Context, command: click.Command) -> Iterator[tuple[str, click.Option]]:
+    yield from _options(command).items()
     for subcommand in _subcommands(ctx, command).values():
-        yield from _keys(ctx, subcommand)
+        yield from _all_options(ctx, subcommand)
 
 
 def _subcommands(ctx: click.Context, command: click.Command) -> dict[str, click.Command]:

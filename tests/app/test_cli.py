@@ -113,6 +113,8 @@ def test_the_engine_options_arrive_as_one(run):
         (b"keyframe-evry = '1s'", "unknown key 'keyframe-evry' for evreel. Did you mean 'keyframe-every'?"),
         (b"[query]\nworkers = 1", "unknown key 'workers' for query"),
         (b"[serve]\nwrkers = 1", "unknown key 'wrkers' for serve"),
+        (b"[server]\nfps = 1", "unknown table [server] for evreel. Did you mean 'serve'?"),
+        (b"[serve.http]\nfps = 1", "unknown table [http] for serve"),
         (b"keyframe-every = 1", "'1' is not a duration"),
         (b"keyframe-every = 1s", "not valid TOML"),
         (b"keyframe-every = '1s'\nkeyframe_every = '2s'", "set twice"),
