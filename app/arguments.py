@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta, tzinfo
 from fractions import Fraction
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
 from evreel.core.engine_options import EngineOptions
 from evreel.core.errors import EvreelError
@@ -23,8 +23,8 @@ if TYPE_CHECKING:  # a listing loads no numpy
     from evreel.formats.arrays.memory import ArrayRecording
     from evreel.reconstruct.engine import Engine
 
-Time = str | int | float | datetime
-"""Text as on the command line, a time that evreel gave, any other Unix time, or a datetime."""
+Time = str | int | float | datetime | timedelta
+"""Text as on the command line, any Unix time, a datetime, or a timedelta from the start of a file."""
 
 Start = Time | TimeRange | Span | Gap | None
 """A TimeRange, a span or a gap gives both ends."""
@@ -80,7 +80,9 @@ def source_of(
 
 def size_text(size: Iterable[int] | str | None) -> str | None:
     """tonic's `sensor_size` has a third number, that of the polarities."""
-    return size if size is None or isinstance(size, str) else "x".join(map(str, tuple(size)[:2]))
+    if isinstance(size, str) or not isinstance(size, Iterable):
+        return None if size is None else str(size)
+    return "x".join(str(side).removesuffix(".0") for side in tuple(size)[:2])
 
 
 def loaded_engine(engine: EngineChoice | Engine | None) -> Engine | None:
@@ -118,6 +120,10 @@ def time_lines(at: Time | Iterable[Time] | None) -> dict[str, str] | None:
 def time_of(time: Time) -> times.Time:
     if isinstance(time, datetime):
         return time.isoformat()
+    if getattr(getattr(time, "dtype", None), "kind", None) == "m":  # numpy calls its durations integers
+        time = cast("Any", time).astype("m8[us]").item()
+    if isinstance(time, timedelta):
+        return f"{time.total_seconds():f}s"
     return int(time) if isinstance(time, Integral) else f"@{time}" if isinstance(time, Real) else str(time)
 
 

@@ -58,6 +58,11 @@ class TabularReader(IndexedReader):
             listed = ", ".join(roles.get(index, "_") for index in range(max(roles) + 1))
             self.note(f"Its columns are not named. Taking them as {listed}.")
         self._order = [order[role] for role in ROLES] + list(split[1:] if split else ())
+        if all(_is_scaled(sample[index]) for index in self._order[1:3]):
+            raise EvreelError(
+                f"The x and y in {self.path} are fractions of at most 1, and not pixels.",
+                "Scale them to the sensor's width and height.",
+            )
 
     def _settle_clock(
         self, sample: Sequence[Column], count: int, name: str, clock: FileClock | None, stamps: Column | None
@@ -107,6 +112,11 @@ def checked_events(path: Path, t: NDArray[np.int64], x: Column, y: Column, p: Co
     if not (t.shape == x.shape == y.shape == p.shape):
         raise EvreelError(f"The columns of events in {path} differ in length.", "Copy them again.")
     return Events(t, _pixels(x), _pixels(y), _is_on(path, p))
+
+
+def _is_scaled(values: Column | None) -> bool:
+    """Whether coordinates run from 0 or −1 to 1, as a network takes them."""
+    return values is not None and bool(np.all(abs(values) <= 1) and np.any(values % 1))
 
 
 def _is_on(path: Path, p: Column) -> NDArray[np.bool_]:

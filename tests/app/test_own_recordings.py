@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import timedelta
 from pathlib import Path
 
 import dv_processing as dv
@@ -61,7 +62,7 @@ def test_every_librarys_arrays_give_the_same_frames():
         evreel.recording(
             {"x": X, "y": Y, "time": T.astype("m8[us]"), "polarity": P, "note": "a"}, size=(64, 48)
         ),
-        evreel.recording(tonic[by_pixel], size=(64, 48)),
+        evreel.recording(tonic[by_pixel], size=np.array([64.0, 48.0])),
     ):
         assert np.abs(images(recording) - wanted.astype(int)).max() <= 1
 
@@ -75,6 +76,16 @@ def test_arrays_take_keyframes_and_can_do_without_them(tmp_path):
     assert evreel.reconstruct_file(recording, tmp_path / "a.mp4", engine="bridge", starts_at=UNIX_US) == 16
 
 
+@pytest.mark.parametrize("offset", [timedelta(milliseconds=20), np.timedelta64(20_000_000, "ns")])
+def test_a_duration_counts_from_the_start_of_a_recording(offset):
+    recording = evreel.recording(t=T, x=X, y=Y, p=P, size=(64, 48))
+    for asked in {"at": [offset]}, {"start": offset, "fps": 1000}:
+        frames = evreel.reconstruct_frames(recording, engine="bridge", starts_at=UNIX_US, **asked)
+        assert next(frames).t_us == UNIX_US + 20_000
+    with pytest.raises(evreel.EvreelError, match="is a duration"):
+        evreel.to_us(offset)
+
+
 @pytest.mark.parametrize(
     ("arrays", "message"),
     [
@@ -85,6 +96,9 @@ def test_arrays_take_keyframes_and_can_do_without_them(tmp_path):
         ({"t": ["a"], "x": [1], "y": [1], "p": [1]}, "`t` is not an array of numbers"),
         ({"t": T, "x": X, "y": Y, "p": P, "size": (20, 64)}, "outside its 20 × 64 sensor"),
         ({"t": T, "x": X, "y": Y, "p": P, "size": (48, 64)}, "with the width first"),
+        ({"t": T, "x": X, "y": Y, "p": P, "size": 64}, "'64' is not a size"),
+        ({"t": T, "x": X / 64, "y": Y / 48, "p": P, "size": (64, 48)}, "not pixels"),
+        ({"t": T, "x": X / 32 - 1, "y": Y / 24 - 1, "p": P}, "not pixels"),
         ({"t": T, "x": X, "y": Y, "p": P, "frame_times": [1]}, "both `frames` and `frame_times`"),
     ],
 )
