@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from email.message import Message
-from http.client import HTTPException, HTTPResponse
+from http.client import HTTPConnection, HTTPException, HTTPResponse
 from typing import IO, Any
 from urllib.parse import urlencode, urlsplit
 
@@ -22,6 +22,22 @@ _TIMEOUT_S = 360
 """Longer than a server spends on one request."""
 
 _BLOCK_BYTES = 2**20
+
+
+class _Response(HTTPResponse):
+    def begin(self) -> None:
+        if self.fp.peek(1).startswith(b"\xff"):  # ZeroMQ's greeting, after which no line ever ends
+            raise HTTPException("that is the port for cameras")
+        super().begin()
+
+
+class _Connection(HTTPConnection):
+    response_class = _Response
+
+
+class _Handler(urllib.request.HTTPHandler):
+    def http_open(self, req: urllib.request.Request) -> HTTPResponse:
+        return self.do_open(_Connection, req)
 
 
 @dataclass(frozen=True)
@@ -63,10 +79,10 @@ class Client:
             if self.token:
                 # Unredirected, so that the token never follows a redirect to another host.
                 request.add_unredirected_header("Authorization", f"Bearer {checked_token(self.token)}")
-            with urllib.request.urlopen(request, timeout=_TIMEOUT_S) as response:
+            with urllib.request.build_opener(_Handler).open(request, timeout=_TIMEOUT_S) as response:
                 yield response
         except urllib.error.HTTPError as error:
-            raise self._refusal(error) from error
+            raise self._refusal(error, route) from error
         except (urllib.error.URLError, HTTPException, ConnectionError, TimeoutError) as error:
             cause = getattr(error, "reason", error)
             raise EvreelError(
@@ -84,12 +100,15 @@ class Client:
             )
         return f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/')}"
 
-    def _refusal(self, error: urllib.error.HTTPError) -> EvreelError:
+    def _refusal(self, error: urllib.error.HTTPError, route: str) -> EvreelError:
         if error.code == 401:
             cause = "refuses this token" if self.token else "needs its token"
             return EvreelError(f"{self.url} {cause}.", "Set EVREEL_TOKEN to the server's.")
         try:
             said = json.load(error)
+            if error.code == 404 and "cause" not in said:
+                cure = "Give the address of its web page, and check that it runs this evreel."
+                return EvreelError(f"{self.url} has no /api/{route}.", cure)
             return EvreelError(str(said.get("cause", said["detail"])), str(said.get("cure", "")))
         except (ValueError, KeyError, AttributeError):
             return EvreelError(f"{self.url} answers {error.code} {error.reason}. Is it an evreel server?")

@@ -43,7 +43,10 @@ _RESPELLINGS = {
 }
 """Spellings that the libraries would refuse or, worse, read as another time."""
 _UNCLEAR = {
-    r"[\d.]+ ?(?:[dhmsw]|(?:sec|min|h|day|week)[a-z]*)": ("is a duration.", "Add 'ago', or use {last}."),
+    r"[\d.]+ ?(?:[dhmsw]|[muµμ]s|(?:sec|min|h|day|week)[a-z]*)": (
+        "is a duration.",
+        "Add 'ago', or use {last}.",
+    ),
     r"\d\d?:\d\d ?- ?\d\d?:\d\d": ("is a range.", "Give its start and its end apart, as {from} and {to}."),
     r"\d\d?\.[0-5]\d|\d{4}": (
         "is unclear.",
@@ -174,6 +177,8 @@ def _written_time(text: str, zone: Zone, now_us: int) -> int:
             moment = datetime.fromisoformat(plain)
         except ValueError:
             moment = _free_form(plain, to_datetime(now_us, zone).date(), zone)
+        if moment.date() in (date.min, date.max):
+            raise EvreelError(f"{text!r} is out of reach.", "For an open range, leave out {from} or {to}.")
         moment += timedelta(days=ends_day)
         return from_datetime(moment) if moment.tzinfo else _on_the_clock(moment, zone)
     except (ValueError, ArithmeticError) as error:

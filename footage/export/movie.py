@@ -6,6 +6,7 @@ from fractions import Fraction
 from itertools import repeat
 from math import ceil
 
+from evreel.core.errors import EvreelError
 from evreel.core.events import Sensor
 from evreel.core.progress import Progress, counted
 from evreel.core.recording import Image
@@ -39,6 +40,9 @@ class Movie:
 
     def parts(self, shots: list[Shot], progress: Progress) -> Iterator[Part]:
         if not (shots := [shot for shot in shots if frame_count(shot.period, self.fps)]):
+            if self.options.slow < 1:
+                cure = "Choose a longer range, or a {slow} nearer to 1."
+                raise EvreelError("At this speed the footage is shorter than one frame.", cure)
             raise NoFramesError
         total = sum(frame_count(shot.period, self.fps) for shot in shots)
         done, end_us = 0, shots[0].period.start_us

@@ -121,6 +121,7 @@ def test_a_request_has_one_answer(server, tmp_path, caplog, out, asked, engine, 
         ("a.mp4", during(100, 200), "The nearest footage"),
         ("a.mp4", during(100, 101, "yard"), "still in the queue"),
         ("a.mp4", during(1.001, 1.002), "shorter than one frame"),
+        ("a.mp4", during(1.2, 1.8) | {"slow": 0.001}, "At this speed"),
         ("a.mp4", during(2, 1), "reversed"),
         ("a.mp4", during(1, 2) | {"last": "1s"}, "two starts"),
         ("a.mp4", {"camera": "door", "from": "10min"}, "is a duration"),
@@ -194,3 +195,10 @@ def test_an_option_that_would_be_ignored_is_refused(server):
     assert "given twice" in run("serve", "--data", server.data, "--engine=bridge", "--engine=fusion").stderr
     assert "given twice" in ask(server, "/api/clip.mp4?engine=bridge&engine=fusion").json["cause"]
     assert "no parameter called 'fps'" in ask(server, "/api/footage?fps=4").json["cause"]
+
+
+def test_an_address_that_is_nearly_the_servers_is_named(server):
+    with pytest.raises(evreel.EvreelError, match="port for cameras"):
+        evreel.open(server.endpoint.replace("tcp://", "http://")).cameras()
+    with pytest.raises(evreel.EvreelError, match=f"{server.url}/api has no /api/cameras"):
+        evreel.open(f"{server.url}/api").cameras()
