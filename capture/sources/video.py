@@ -77,7 +77,7 @@ class Filmed(Source):
         self._simulation, self._every_us = simulation, keyframe_every_us or 0
         self.sensor, self.has_frames = simulation.sensor or _fitted(size), simulation.has_frames
         frame_size = simulation.frame_size or Sensor(*(side + side % 2 for side in _fitted(size).shape[::-1]))
-        self.pair = simulation.mount and Pair(simulation.mount, self.sensor, frame_size)
+        self.pair = Pair(simulation.mount, self.sensor, frame_size) if simulation.mount else None
         self._interval_us = float(SECOND / simulation.fps) if simulation.fps else length_us / (count - 1)
         self._length_us = round(math.floor((length_us + 1) / self._interval_us) * self._interval_us)
         if not self._length_us:
