@@ -3,11 +3,12 @@
 python benchmarks/rig.py [quality] [edge] [live] [picture] [--video VIDEO]...
 
 quality: each VIDEO is filmed by simulated pairs, and `road` gives real events. No figure depends on the load.
-edge:    `capture` with an RTSP stream of the first VIDEO, beside x264 on the same frames. It is the default.
+edge:    `capture` with an RTSP stream of the first VIDEO, beside x264 on the same frames.
 live:    the same through `serve`, with no rig given.
 picture: that for a street that is drawn here, which gives docs/second-camera.jpg.
 
-The last three need `mediamtx` on the PATH. The simulated footage takes minutes to make, and is kept.
+The default is edge and live. The last three need `mediamtx` on the PATH.
+The simulated footage takes minutes to make, and is kept.
 """
 
 import hashlib
@@ -25,6 +26,7 @@ import PIL.Image
 import psutil
 import street
 from inputs import CACHE, recordings, vtest
+from meter import needs
 from street import LOOP_S
 
 from evreel.capture.simulator.camera import FrameModel
@@ -262,7 +264,9 @@ def small(image: np.ndarray) -> np.ndarray:
     help="[default: vtest.avi]",
 )
 def main(parts: tuple[str, ...], videos: tuple[Path, ...]) -> None:
-    for part in parts or ["edge"]:
+    for part in parts or ["edge", "live"]:
+        if part != "quality":
+            needs("mediamtx")
         with tempfile.TemporaryDirectory() as scratch:
             if part == "quality":
                 quality(videos or (vtest(),))

@@ -9,6 +9,8 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
+from evreel.reconstruct.fusion.networks import half_precision
+
 _MOMENTUM = 0.95
 
 
@@ -44,7 +46,8 @@ class Muon(torch.optim.AdamW):
 def _orthogonalise(matrices: Tensor) -> Tensor:
     """Newton-Schulz iterations, which bring every singular value of each matrix near 1."""
     x: Tensor = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    for _ in range(5):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-    return x
+    with half_precision(x.device):
+        for _ in range(5):
+            gram = x @ x.mT
+            x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.float()

@@ -25,7 +25,6 @@ BLIND_INPUTS = BLIND_PLANES - 2, BLIND_PLANES
 BLIND_GREY = 120
 """The level of a scene about which the events say nothing."""
 
-BLIND_REACH = 24
 _MARGIN = 16
 """The network shades this much of its picture's edge, so it is given a mirrored margin."""
 

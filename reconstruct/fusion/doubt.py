@@ -15,7 +15,7 @@ _CELLS = 16
 _WINDOW = 8
 """A ghost hardly moves a whole frame's score, so the worst square of this many of the `_CELLS` counts."""
 
-_STRICTNESS_DB = 3.5
+_STRICTNESS_DB = 4.5
 """Puts the score on the scale of a keyframe's check, which is the harder test."""
 
 

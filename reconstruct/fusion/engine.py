@@ -25,7 +25,7 @@ from evreel.reconstruct.bridge.engine import BridgeEngine, Drawn, Survey, is_vid
 from evreel.reconstruct.engine import EngineOptions, Frame, Request, Stream
 from evreel.reconstruct.filters import mix
 from evreel.reconstruct.fusion.activity import Activity
-from evreel.reconstruct.fusion.blind import BLIND_INPUTS, BLIND_MEMORIES_S, BLIND_REACH, draw_blind, foresight
+from evreel.reconstruct.fusion.blind import BLIND_INPUTS, BLIND_MEMORIES_S, draw_blind, foresight
 from evreel.reconstruct.fusion.clipped import clipped_parts
 from evreel.reconstruct.fusion.doubt import checked
 from evreel.reconstruct.fusion.pacing import blending, worth_drawing
@@ -37,7 +37,6 @@ from evreel.reconstruct.fusion.tiles import Region, regions
 _LANDING_US = 1_000
 """This near a keyframe, the picture fades into the keyframe itself, unless it is to be sharper."""
 
-_KEYED_REACH = 24
 _MOST_THREADS = 8
 _PIXELS_AHEAD, _FEWEST_AHEAD, _MOST_AHEAD = 3_000_000, 10, 30
 _FEW_FRAMES = 2
@@ -51,8 +50,8 @@ class FusionEngine(BridgeEngine):
     def __init__(self, options: EngineOptions) -> None:
         options.refuse("base", "settings")
         folder = Path(options.weights).expanduser() if options.weights else SHIPPED_WEIGHTS
-        self._keyed = Network(folder / "keyed", KEYED_INPUTS, _KEYED_REACH, options.device)
-        self._blind = Network(folder / "blind", BLIND_INPUTS, BLIND_REACH, options.device)
+        self._keyed = Network(folder / "keyed", KEYED_INPUTS, options.device)
+        self._blind = Network(folder / "blind", BLIND_INPUTS, options.device)
         self.device = self._keyed.device
         self.weights = hashlib.sha256(self._keyed.model + self._blind.model).hexdigest()[:12]
         # Whole frames go to each thread, which wastes less than sharing out every small operation.

@@ -1,10 +1,11 @@
 """The two networks, in torch. Users run their ONNX exports, so only training imports this.
 
-Both take N × planes × H × W bytes, with sides that are multiples of 8, and give levels of 0 to 255.
+Both take N × planes × H × W bytes, with sides that are multiples of 16, and give levels of 0 to 255.
 """
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,18 @@ from evreel.reconstruct.fusion.planes import (
 )
 
 _CHROMAS = slice(LUMAS + CUES, LUMAS + CUES + 2 * VIEWS)
+_OUTPUTS = [4 * LUMAS, 4, VIEWS + 1, 2 * 4]
+"""For each square of four pixels: scores and a correction for the brightness, and the same for the colour."""
+
+
+def half_precision(device: torch.device, wanted: bool = True) -> torch.autocast:
+    """Return a context that computes in bfloat16, where the processor does that twice as fast as float32."""
+    is_fast = (
+        torch.cuda.is_bf16_supported(False)
+        if device.type == "cuda"
+        else torch.cpu._is_avx512_bf16_supported()
+    )
+    return torch.autocast(device.type, torch.bfloat16, enabled=wanted and is_fast)
 
 
 class _Residual(nn.Conv2d):
@@ -53,7 +66,7 @@ class _Entry(nn.Conv2d):
 
 
 class UNet(nn.Module):
-    """Works at a half, a quarter and an eighth of the size, in operations that ONNX Runtime fuses."""
+    """Halves the size for each of its `widths`, in operations that ONNX Runtime fuses."""
 
     def __init__(self, entry: _Entry, outputs: int, widths: Sequence[int], depths: Sequence[int]) -> None:
         super().__init__()
@@ -68,18 +81,34 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Return the outputs, and the features that they are made from."""
-        skips = []
-        for stage in self.down:
-            skips.append(x := stage(x))
-        for level in reversed(range(len(self.up))):
-            x = self.up[level](skips[level] + functional.interpolate(self.narrow[level](x), scale_factor=2.0))
-        return self.head.forward(x).contiguous(), x
+        # The entry takes small differences of large levels, so it needs all 32 bits.
+        entry, *layers = cast(nn.Sequential, self.down[0])
+        x, skips = entry(x), []
+        with half_precision(x.device, self.training):
+            x = x.bfloat16() if torch.is_autocast_enabled(x.device.type) else x
+            for stage in nn.Sequential(*layers), *self.down[1:]:
+                skips.append(x := stage(x))
+            for level in reversed(range(len(self.up))):
+                x = self.up[level](skips[level] + _doubled(self.narrow[level](x)))
+            return self.head.forward(x).float().contiguous(), x.float()
+
+
+def _doubled(x: Tensor) -> Tensor:
+    """Repeats each pixel 2 × 2 times. In 8 bits, ONNX Runtime's own resizing is several times slower."""
+    if not torch.compiler.is_exporting():
+        return functional.interpolate(x, scale_factor=2.0)
+    pixels = x.permute(0, 2, 3, 1)
+    for axis in 2, 1:
+        pixels = pixels.index_select(axis, torch.arange(2 * pixels.shape[axis]) // 2)
+    return pixels.permute(0, 3, 1, 2)
 
 
 def _folded(x: Tensor) -> Tensor:
-    """Does what `pixel_unshuffle` by 2 does, which is four times slower in ONNX Runtime."""
-    ones = torch.eye(4 * x.shape[1], dtype=x.dtype, device=x.device)
-    return functional.conv2d(x, torch.unflatten(ones, 1, (-1, 2, 2)), stride=2)
+    """Does what `pixel_unshuffle` by 2 does, one axis at a time, which is quicker in ONNX Runtime."""
+    count, _, height, width = x.shape
+    x = x.reshape(-1, 2).T.reshape(-1, height // 2, 2, width // 2).transpose(1, 2)
+    x = x.reshape(2, -1, height // 2 * (width // 2)).transpose(0, 1)
+    return x.reshape(count, -1, height // 2, width // 2).float()
 
 
 def _total(x: Tensor, terms: int) -> Tensor:
@@ -106,27 +135,26 @@ class KeyedNetwork(nn.Module):
             mixing[first + 2 : _CHROMAS.stop : 2, first] = -1 / 16
             mixing[first, first], centres[first] = 1 / 32, 4
         centres[_CHROMAS.start - SIGNED_CUES : _CHROMAS.start] = centres[-SIGNED_HINTS:] = 128 / 48
-        self.unet = UNet(_Entry(mixing, centres, 32), 4 * (LUMAS + 1) + VIEWS + 1, (32, 48, 80), (1, 2, 3))
+        self.unet = UNet(_Entry(mixing, centres, 32), sum(_OUTPUTS), (32, 48, 80, 96), (1, 2, 3, 2))
         self.doubt = nn.Sequential(nn.Conv2d(32, 16, 2, 2), nn.LeakyReLU(0.1), nn.Conv2d(16, 1, 3, padding=1))
 
     def forward(self, planes: Tensor) -> Tensor:
         outputs, features = self.unet(planes)
-        scores, correction, choice = outputs.split([4 * LUMAS, 4, VIEWS + 1], 1)
-        # Brightness is blended at half size too, with the four pixels of each square side by side.
-        lumas, weights = _folded(planes[:, :LUMAS].float()), scores.clamp(-30, 30).exp()
+        scores, correction, choice, tint = outputs.split(_OUTPUTS, 1)
+        # The blending is at half size too, with the four pixels of each square side by side.
+        lumas, weights = _folded(planes[:, :LUMAS]), scores.clamp(-30, 30).exp()
         luma = _total(weights * lumas, LUMAS) / _total(weights, LUMAS) + 8 * correction
 
         # The last choice is no colour at all, for things that neither keyframe shows.
         weights = choice.clamp(-30, 30).exp()
-        shares = weights[:, :VIEWS] / _total(weights, VIEWS + 1)
-        shares = functional.interpolate(shares, scale_factor=2.0, mode="bilinear")
-        chromas = planes[:, _CHROMAS].float().unflatten(1, (VIEWS, 2)) - 128
-        chroma = _total((shares[:, :, None] * chromas).flatten(1, 2), VIEWS) + 128
+        shares, grey = (weights / _total(weights, VIEWS + 1)).split(VIEWS, 1)
+        chromas = torch.unflatten(_folded(planes[:, _CHROMAS]), 1, (VIEWS, -1))
+        chroma = _total((shares[:, :, None] * chromas).flatten(1, 2), VIEWS) + 128 * grey + 4 * tint
 
         # Learning to doubt must not change the picture.
         error = (1.5 + self.doubt(features.detach())).clamp(max=5.5).exp()
         error = functional.interpolate(error, scale_factor=4.0, mode="bilinear")
-        return torch.cat([functional.pixel_shuffle(luma, 2), chroma, error], 1)
+        return torch.cat([*(functional.pixel_shuffle(x, 2) for x in (luma, chroma)), error], 1)
 
 
 class BlindNetwork(nn.Module):

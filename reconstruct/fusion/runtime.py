@@ -17,9 +17,12 @@ from evreel.reconstruct.trial import DeviceError
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
-_MULTIPLE = 8
+_MULTIPLE = 16
 _PIECE_SIDE = 320
 """A much larger picture outgrows the processor's cache, and costs twice as much for each pixel."""
+
+_REACH = 2 * _MULTIPLE
+"""How far each piece sees into the next."""
 
 
 class _Span(NamedTuple):
@@ -33,11 +36,10 @@ class Network:
     """Any number of threads may call it, and each call uses one core.
 
     With no `device`, it runs on CUDA if ONNX Runtime's GPU build is installed, and otherwise on the CPU.
-    Only there does it use an 8-bit file, and take a large picture in pieces that see `reach` pixels of one
-    another.
+    Only there does it use an 8-bit file, and take a large picture in overlapping pieces.
     """
 
-    def __init__(self, stem: Path, planes: Container[int], reach: int, device: str | None) -> None:
+    def __init__(self, stem: Path, planes: Container[int], device: str | None) -> None:
         device = device or ("cuda" if _CUDA in onnxruntime.get_available_providers() else "cpu")
         path = stem.with_suffix(".int8.onnx")
         if device != "cpu" or not path.exists():
@@ -70,7 +72,7 @@ class Network:
             raise DeviceError(
                 "ONNX Runtime cannot use CUDA.", "See why with `evreel doctor`, or give {device:cpu}."
             )
-        self.device, self._reach, self._planes = device, reach, declared["planes"][1]
+        self.device, self._planes = device, declared["planes"][1]
         self.channels: int = self._session.get_outputs()[0].shape[1]
 
     def __call__(self, planes: Sequence[Image]) -> Image:
@@ -83,7 +85,7 @@ class Network:
             made = self._run([plane[rows.seen, columns.seen] for plane in planes])
             return made[:, rows.kept, columns.kept]
 
-        rows, columns = (list(_spans(side, self._reach)) for side in (height, width))
+        rows, columns = (list(_spans(side)) for side in (height, width))
         return np.block([[piece(row, column) for column in columns] for row in rows])
 
     def _run(self, planes: Sequence[Image]) -> Image:
@@ -96,11 +98,11 @@ class Network:
         return saturate(made.reshape(len(made), -1)).reshape(made.shape)[:, :height, :width]
 
 
-def _spans(side: int, reach: int) -> Iterator[_Span]:
+def _spans(side: int) -> Iterator[_Span]:
     step = _MULTIPLE * ceil(side / ceil(side / _PIECE_SIDE) / _MULTIPLE)
     for start in range(0, side, step):
-        lead = min(start, reach)
-        yield _Span(slice(start - lead, start + step + reach), slice(lead, lead + step))
+        lead = min(start, _REACH)
+        yield _Span(slice(start - lead, start + step + _REACH), slice(lead, lead + step))
 
 
 def _providers(device: str) -> list[str | tuple[str, dict[str, str]]]:

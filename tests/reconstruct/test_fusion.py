@@ -47,7 +47,7 @@ def in_grey(camera):
 
 def test_is_the_default_and_its_weights_are_small():
     assert EngineOptions().name == "fusion"
-    assert 1e6 < sum(path.stat().st_size for path in SHIPPED_WEIGHTS.iterdir()) < 5e6
+    assert 1e6 < sum(path.stat().st_size for path in SHIPPED_WEIGHTS.iterdir()) < 12e6
 
 
 def test_carries_colour_with_what_moves(fusion):
@@ -166,7 +166,7 @@ def test_sharpens_blurred_keyframes(fusion):
     request = Request(segment, np.array([truths[5].t_us]))
     (blurred,), (sharp,) = (fusion.render(Stream(camera.sensor, True, us), [request]) for us in (None, 0))
     truth = as_rgb(quantise(camera.scene(truths[5].t_us - START_US)))
-    assert psnr(sharp.image, truth) > psnr(blurred.image, truth) + 1.5
+    assert psnr(sharp.image, truth) > psnr(blurred.image, truth) + 2
 
 
 def test_without_keyframes_the_first_frame_is_not_blank(fusion):

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -34,11 +35,13 @@ def test_the_tiny_preset_learns_and_its_folder_is_all_that_the_engine_needs(evre
 @pytest.mark.parametrize(("name", "architecture"), [("keyed", KeyedNetwork), ("blind", BlindNetwork)])
 def test_the_shipped_onnx_is_the_torch_network(name, architecture, tmp_path):
     prepare(open_takes([Path("sim")]), tmp_path, takes=1, longest_gap=8, seed=5)
-    load_weights(network := architecture(), SHIPPED_WEIGHTS / name)
+    load_weights(network := architecture().eval(), SHIPPED_WEIGHTS / name)
     planes = np.load(tmp_path / name / "0.npy")[1, : network.planes]
     expected = network(torch.from_numpy(planes)[None])[0].detach().numpy()
-    exported = Network(SHIPPED_WEIGHTS / name, [network.planes], 48, "cpu")
-    assert psnr(exported(list(planes)), expected.clip(0, 255)) > 33
+    shutil.copy(SHIPPED_WEIGHTS / f"{name}.onnx", tmp_path)
+    exact, in_8_bits = (Network(each / name, [network.planes], "cpu") for each in (tmp_path, SHIPPED_WEIGHTS))
+    assert np.abs(exact(list(planes)) - expected.clip(0, 255)).max() < 0.6
+    assert psnr(in_8_bits(list(planes)), expected.clip(0, 255)) > 30
 
 
 def test_a_training_that_the_first_release_began_goes_on(tmp_path):
@@ -61,4 +64,5 @@ def test_a_training_that_the_first_release_began_goes_on(tmp_path):
     assert [json.loads(line)["step"] for line in (tmp_path / "keyed/log.jsonl").read_text().splitlines()] == [
         8
     ]
-    assert torch.allclose(recipe.network.unet.head.weight, released["unet.head.weight"].float(), atol=1e-3)
+    head = released["unet.head.weight"].float()
+    assert torch.allclose(recipe.network.unet.head.weight[: len(head)], head, atol=1e-3)

@@ -24,7 +24,7 @@ from evreel.train.data.take import Take, TakeSource
 Examples = NDArray[np.uint8]
 """Frames × planes × H × W. The truth is last: Y, Cr and Cb for the keyed network, and Y for the blind one."""
 
-TAKE_SIZE = Sensor(144, 128)
+TAKE_SIZE = Sensor(160, 144)
 _GAPS = 8, 16, 24, 24, 32, 32, 32, 48
 
 _SPARKS_SHARE = 0.15
@@ -43,24 +43,23 @@ def prepare(source: TakeSource, folder: Path, takes: int, longest_gap: int, seed
     for number in tqdm(missing, "Preparing takes", disable=None):
         rng = np.random.default_rng([seed, number])
         take = source.draw(rng, TAKE_SIZE, min(int(rng.choice(_GAPS)), longest_gap) + 1)
-        rng = np.random.default_rng([seed, number, 1])
-        for name, examples in ("keyed", _keyed(take, rng)), ("blind", _blind(take, rng)):
+        for index, (name, make) in enumerate((("keyed", _keyed), ("blind", _blind)), 1):
             with replacing(folder / name / f"{number}.npy") as partial:
-                np.save(partial, examples)
+                np.save(partial, make(take, np.random.default_rng([seed, number, index])))
 
 
 def _keyed(take: Take, rng: np.random.Generator) -> Examples:
-    """Seven frames from between two keyframes, and two from beside one."""
+    """Six frames from between two keyframes, and one from beside one."""
     stream, whole = Stream(take.sensor, has_frames=True), take.segment()
     both = take.segment(1, int(rng.integers(3, 7))) if rng.random() < 0.05 else whole
-    examples = _between(take, survey(both, stream, find_hot_pixels(both, stream)), rng, 7)
+    examples = _between(take, survey(both, stream, find_hot_pixels(both, stream)), rng, 6)
     # A server knows the camera from earlier segments, for which the last keyframe stands in.
     one, earlier = replace(whole, last=None), [take.frames[-1]]
     if rng.random() < 0.4:
         stream.profile.clear()
         one, earlier = one if rng.random() < 0.8 else replace(whole, first=None), []
     surveyed = replace(survey(one, stream, find_hot_pixels(one, stream)), earlier=earlier)
-    return np.array(examples + _between(take, surveyed, rng, 2))
+    return np.array(examples + _between(take, surveyed, rng, 1))
 
 
 def _between(take: Take, surveyed: Survey, rng: np.random.Generator, count: int) -> list[list[Image]]:

@@ -13,7 +13,7 @@ from torch.nn import functional
 from evreel.core.colour import quantise
 from evreel.reconstruct.bridge.calibration import DARK_LEVEL
 from evreel.reconstruct.fusion.blind import BLIND_GREY, BLIND_PLANES, blind_planes
-from evreel.reconstruct.fusion.networks import BlindNetwork, KeyedNetwork
+from evreel.reconstruct.fusion.networks import BlindNetwork, KeyedNetwork, half_precision
 from evreel.reconstruct.fusion.planes import HINTS, KEYED_PLANES
 from evreel.train.fusion.examples import Examples
 from evreel.train.fusion.weights import load_weights, save_weights, upgraded
@@ -62,9 +62,10 @@ class FusionRecipe(Recipe):
         picture, truth = self._predict(batch["example"])
         losses = self.losses(picture, truth)
         if self.lpips:
-            # LPIPS costs thirty times the network, so it sees only two crops of each batch.
-            distances = self.lpips(_signed_rgb(picture[:2]), _signed_rgb(truth[:2]))
-            losses["lpips"] = self._perceptual_weight * distances.mean()
+            # LPIPS costs fifteen times the network, so it sees only the middles of three crops of each batch.
+            with half_precision(picture.device):
+                distances = self.lpips(*(_signed_rgb(x[:3, :, 16:-16, 16:-16]) for x in (picture, truth)))
+            losses["lpips"] = self._perceptual_weight * distances.float().mean()
         return losses
 
     def validate(self, picture: Path) -> dict[str, float]:
@@ -105,7 +106,7 @@ class FusionRecipe(Recipe):
 
 
 class KeyedRecipe(FusionRecipe):
-    name, architecture, crop = "keyed", KeyedNetwork, 80
+    name, architecture, crop = "keyed", KeyedNetwork, 96
 
     def interest(self, crop: Examples) -> float:
         """The calm bridge's error and things' cover, up to a point: the very worst crops are hopeless."""
@@ -115,7 +116,7 @@ class KeyedRecipe(FusionRecipe):
         """Each crop's error counts in decibels, so that dim and quiet scenes weigh as much as busy ones."""
         error = _squared_error(picture, truth)
         return {
-            "error": (error / 16 + 1).log().mean(),
+            "error": (error / 10 + 1).log().mean(),
             "structure": 3 * _dissimilarity(picture, truth, 30),
             "doubt": 0.05 * _surprise(picture[:, 3:], _rgb(picture[:, :3].detach() - truth)),
         }

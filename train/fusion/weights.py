@@ -13,14 +13,14 @@ import torch
 from onnx.numpy_helper import from_array, to_array
 from safetensors.torch import load_file, save
 from torch import Tensor
-from torch.nn import functional
 
 from evreel.core.errors import EvreelError
 from evreel.core.replace import replacing
 from evreel.reconstruct.fusion.networks import BlindNetwork, KeyedNetwork
 from evreel.train.fusion.examples import Examples
 
-_ENTRY, _HEAD = "unet.down.0.0.weight", "unet.head.weight"
+_HEAD = "unet.head.weight"
+_FAINT = 0.03
 
 
 def load_weights(network: KeyedNetwork | BlindNetwork, stem: Path) -> None:
@@ -30,10 +30,11 @@ def load_weights(network: KeyedNetwork | BlindNetwork, stem: Path) -> None:
 
 
 def upgraded(network: KeyedNetwork | BlindNetwork, tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Fit weights from evreel 0.1 to the network. They do not doubt, and ignore the newer planes at first."""
-    doubt = {key: value for key, value in network.state_dict().items() if key.startswith("doubt.")}
-    lacking = network.planes - tensors[_ENTRY].shape[1]
-    return doubt | tensors | {_ENTRY: functional.pad(tensors[_ENTRY], (0, 0, 0, 0, 0, lacking))}
+    """Grow evreel 0.1's smaller weights to fit. What they lack starts faint, since zeros would not learn."""
+    grown = {key: _FAINT * value for key, value in network.state_dict().items()}
+    for key, value in tensors.items():
+        grown[key][tuple(map(slice, value.shape))] = value
+    return grown
 
 
 def save_weights(network: KeyedNetwork | BlindNetwork, stem: Path, typical: Iterable[Examples]) -> None:
@@ -54,7 +55,7 @@ def save_weights(network: KeyedNetwork | BlindNetwork, stem: Path, typical: Iter
 
 def _export(network: KeyedNetwork | BlindNetwork, path: Path) -> None:
     example = torch.zeros(1, network.planes, 64, 96, dtype=torch.uint8)
-    sides = {2: 8 * torch.export.Dim("rows"), 3: 8 * torch.export.Dim("columns")}
+    sides = {2: 16 * torch.export.Dim("rows"), 3: 16 * torch.export.Dim("columns")}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
