@@ -72,11 +72,13 @@ def read_video(source: Path | bytes) -> Iterator[tuple[int, Image]]:
                 t_s = index / _rate(stream)
             else:
                 t_s = frame.pts * frame.time_base - start_s
-            rgb = reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1)
-            upright = np.rot90(
-                rgb.to_ndarray(), round(frame.rotation / 90)
-            )  # phones only note how they were held
-            yield round(t_s * SECOND), np.ascontiguousarray(upright, np.uint8)
+            turns = round(frame.rotation / 90)  # phones only note how they were held
+            yield round(t_s * SECOND), np.ascontiguousarray(np.rot90(rgb_of(frame, reformatter), turns))
+
+
+def rgb_of(frame: av.VideoFrame, reformatter: VideoReformatter) -> Image:
+    rgb = reformatter.reformat(frame, format="rgb24", interpolation=_EXACT, threads=1)
+    return np.ascontiguousarray(rgb.to_ndarray(), np.uint8)
 
 
 def video_info(source: Path | bytes) -> VideoInfo:

@@ -72,7 +72,7 @@ class KeyframeDecoder:
         return None if image is None else Keyframe(packed.t_us, packed.exposure_us, image)
 
     def _difference_added(self, packed: PackedKeyframe) -> Image | None:
-        image = _opened(packed.image, self._size)
+        image = opened_picture(packed.image, self._size)
         if not packed.follows(self._base) or image.shape != self._picture().shape:
             return None
         return (2 * image.astype(np.int16) - 256 + self._picture()).clip(0, 255).astype(np.uint8)
@@ -85,7 +85,7 @@ class KeyframeDecoder:
             return True
         self._base = None
         if packed.codec == "picture":
-            image = _opened(packed.image, self._size)
+            image = opened_picture(packed.image, self._size)
             self._picture = lambda: image
         else:
             if packed.base_us is None or not self._video:
@@ -141,7 +141,8 @@ def picture_file(image: Image, suffix: str, **options: Any) -> bytes:
     return file.getvalue()
 
 
-def _opened(file: bytes, size: Sensor) -> Image:
+def opened_picture(file: bytes, size: Sensor) -> Image:
+    """Decode a JPEG or PNG of that size. Raises MalformedError."""
     with _picture_in(file, size) as image:
         return np.array(image)
 

@@ -1,7 +1,7 @@
 """Decodes frames of video, and converts their colours. PyAV is loaded only once it is needed."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -32,10 +32,13 @@ class VideoDecoder:
         import av
 
         self._codec, self._size = codec, size
-        self._context = av.CodecContext.create("libdav1d" if codec == "av1" else codec, "r")
-        self._context.thread_count = 1
+        name = "libdav1d" if codec == "av1" else codec
+        self.context = cast(av.VideoCodecContext, av.CodecContext.create(name, "r"))
+        self.context.thread_count = 1
+        self.has_ended = False
+        """Whether the `context` can take no more, since the stream was ended to get a picture."""
         most_pixels = (size.width + _PADDING) * (size.height + _PADDING)
-        self._context.options = {"max_pixels": str(most_pixels), "err_detect": "explode"}
+        self.context.options = {"max_pixels": str(most_pixels), "err_detect": "explode"}
 
     def decode(self, image: bytes) -> "av.VideoFrame":
         """Return the keyframe's picture. Raises MalformedError."""
@@ -45,10 +48,11 @@ class VideoDecoder:
             if self._codec == "av1":
                 frames: Sequence[object] = ()
                 for obu in list(_obus(image)):
-                    frames = self._context.decode(av.Packet(obu))
+                    frames = self.context.decode(av.Packet(obu))
             else:
-                # A camera's own stream may hold its picture back to reorder it, until the stream is ended.
-                frames = self._context.decode(av.Packet(image)) or self._context.decode(None)
+                frames = self.context.decode(av.Packet(image))
+                if not frames:  # A camera's own stream may hold its picture back to reorder it.
+                    frames, self.has_ended = self.context.decode(None), True
         except av.FFmpegError as error:
             raise MalformedError(f"a keyframe cannot be decoded: {error.strerror}") from error
         frame = frames[0] if len(frames) == 1 else None
@@ -77,7 +81,8 @@ def as_yuv420(image: Image) -> "av.VideoFrame":
 
 
 def as_image(frame: "av.VideoFrame", is_grey: bool) -> Image:
-    return np.array(frame.to_ndarray(format="gray" if is_grey else "rgb24", interpolation=_fine()), np.uint8)
+    pixels = frame.to_ndarray(format="gray" if is_grey else "rgb24", interpolation=_fine(), threads=1)
+    return np.array(pixels, np.uint8)
 
 
 def _fine() -> int:

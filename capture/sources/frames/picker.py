@@ -2,17 +2,17 @@
 
 import contextlib
 from collections import deque
-from dataclasses import replace
 
 import av
-import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from evreel.core.events import Sensor
-from evreel.core.recording import Codec, Keyframe
+from evreel.core.recording import Codec, Image, Keyframe
 from evreel.core.time import SECOND
-from evreel.transport.chunk import PackedKeyframe
+from evreel.formats.video import rgb_of
 from evreel.transport.envelope import MalformedError
-from evreel.transport.keyframes import KeyframeDecoder
+from evreel.transport.keyframes import opened_picture
+from evreel.transport.video import VideoDecoder
 
 _KEPT_AS_THEY_ARE: dict[str, Codec] = {"h264": "h264", "hevc": "hevc", "mjpeg": "picture"}
 _LEEWAY = 0.25
@@ -55,6 +55,9 @@ class Picker:
     def __init__(self, stream: av.VideoStream) -> None:
         self._decoder, self._time_base = stream.codec_context, stream.time_base or 0
         self._decoder.thread_count = 1
+        self._following = self._decoder
+        """The decoder that has the frames on which the waiting ones depend."""
+        self._reformatter = VideoReformatter()
         self._codec = _KEPT_AS_THEY_ARE.get(self._decoder.name)
         self._size = Sensor(self._decoder.width, self._decoder.height)
         self._waiting: list[av.Packet[av.VideoStream]] = []
@@ -104,22 +107,32 @@ class Picker:
         if self._codec is None:
             return None
         headers = b"" if self._codec == "picture" else self._decoder.extradata or b""
-        packed = PackedKeyframe(t_us, 0, headers + bytes(packet), codec=self._codec)
+        coded = self._codec, headers + bytes(packet)
         try:
-            keyframe = KeyframeDecoder(self._size).decode(packed)
+            return Keyframe(t_us, 0, self._alone(*coded), coded)
         except MalformedError:
             return None
-        return keyframe and replace(keyframe, coded=(packed.codec, packed.image))
+
+    def _alone(self, codec: Codec, whole: bytes) -> Image:
+        """Decode as a server will, with a new decoder. That goes on with the frames after, if it can."""
+        if codec == "picture":
+            return opened_picture(whole, self._size)
+        video = VideoDecoder(codec, self._size)
+        frame = video.decode(whole)
+        if not video.has_ended:
+            self._following, self._waiting = video.context, []
+        return rgb_of(frame, self._reformatter)
 
     def _decoded(self) -> Keyframe | None:
         """Decode what is waiting, and return the last picture. Damage heals at the next whole frame."""
         waiting, self._waiting, frame = self._waiting, [], None
         if waiting[0].is_keyframe:
+            self._following = self._decoder
             self._decoder.flush_buffers()
         for packet in waiting:
             with contextlib.suppress(av.InvalidDataError):
-                frame = [frame, *self._decoder.decode(packet)][-1]
+                frame = [frame, *self._following.decode(packet)][-1]
         if frame is None or frame.pts is None or frame.is_corrupt:
             return None
         self._size = Sensor(frame.width, frame.height)
-        return Keyframe(self.stamp_us(frame.pts), 0, np.array(frame.to_ndarray(format="rgb24"), np.uint8))
+        return Keyframe(self.stamp_us(frame.pts), 0, rgb_of(frame, self._reformatter))

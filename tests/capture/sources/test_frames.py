@@ -83,6 +83,25 @@ def test_a_cameras_own_frame_is_what_is_stored(tmp_path, codec):
     assert np.array_equal(KeyframeDecoder(Sensor(64, 48)).decode(packed).image, keyframe.image)
 
 
+@pytest.mark.parametrize("codec", ["libx264", "libx265"])
+def test_a_frame_that_is_decoded_has_the_colours_of_one_that_is_kept(tmp_path, codec):
+    frames = [np.full((48, 64, 3), (150, 90, 60), np.uint8)] * 15
+    kept, decoded = picked(write_stream(tmp_path / "a.ts", frames, 10, 20, codec), SECOND)
+    stored = KeyframeDecoder(Sensor(64, 48)).decode(pack_keyframe(kept, lossless=False))
+    assert not decoded.coded
+    assert np.abs(decoded.image.mean((0, 1)) - stored.image.mean((0, 1))).max() < 0.25
+
+
+def test_frames_after_a_damaged_one_are_right_again_from_the_next_whole_frame(tmp_path):
+    with av.open(str(write_stream(tmp_path / "a.ts", numbered(50), 10, 20))) as container:
+        picker, found = Picker(container.streams.video[0]), {}
+        for number, packet in enumerate(packet for packet in container.demux() if packet.size):
+            if number == 3:
+                packet.update(bytes(packet)[:-6] + b"\xff" * 6)
+            found[number] = picker.offer(packet, picker.stamp_us(packet.pts), SECOND)
+    assert [number_of(found[number]) for number in (20, 30, 40)] == pytest.approx([20, 30, 40], abs=1)
+
+
 def test_frames_that_were_held_up_are_timed_like_the_rest_and_drift_is_followed():
     clock, rng = FrameClock(), np.random.default_rng(0)
     for stamp_us in range(0, 600 * SECOND, 100_000):
