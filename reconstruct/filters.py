@@ -37,9 +37,14 @@ def difference(first: Image, second: Image) -> Picture:
 
 
 def mix(under: Image, over: Image, share: Picture) -> Image:
-    change = difference(over, under)
-    change *= share if under.ndim == 2 else cv2.merge([share] * under.shape[2])
-    return cast(Image, cv2.add(change, under, dtype=cv2.CV_8U))
+    return plus_change(under, under, over, share)
+
+
+def plus_change(image: Image, before: Image, after: Image, share: Picture) -> Image:
+    """Return the image with that share of the change from one other to another."""
+    change = difference(after, before)
+    change *= share if image.ndim == 2 else cv2.merge([share] * image.shape[2])
+    return cast(Image, cv2.add(change, image, dtype=cv2.CV_8U))
 
 
 def quantile(picture: NDArray[Any], share: float) -> float:

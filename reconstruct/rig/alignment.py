@@ -60,7 +60,7 @@ def align(segment: Segment, view: View, before: Presenter, *, is_shown: bool = T
         found, agreement = matcher.measure(first.image, last.image)
         if found:
             found = matcher.refine(found, *shifted(found))
-            given = layered(plain, shifted(found), matcher.net)
+            given = layered(plain, shifted(found), found.shifts, matcher.net, tracks)
             near = NearThings(plain, given, tracks, found)
     aligned = replace(aligned, first=replace(first, image=given[0]), last=replace(last, image=given[1]))
     return Aligned(aligned, Presenter(view, frames, plain, tracks, near, exposure), agreement)

@@ -8,48 +8,49 @@ import numpy as np
 
 from evreel.core.colour import Picture
 from evreel.core.recording import Image
-from evreel.reconstruct.filters import blur, mix
-from evreel.reconstruct.rig.changes import grey, log_change, unlikeness
+from evreel.reconstruct.filters import blur, mix, plus_change, resize
+from evreel.reconstruct.rig.changes import fetch, grey, log_change, unlikeness
+from evreel.reconstruct.rig.tracks import Tracks
 
-_CHANGED_LEVELS = 12
-_LEVELS_PER_LOG = 300
-_SLACK, _POOL = 0.7, 2.0
-_CLEAR = 0.01
+_CHANGED_LEVELS = 16
+_SLACK, _POOL, _BUSY_POOL = 0.7, 5.0, 3.0
+_CLEAR = 0.02
 """A difference that counts, between two misfits of log brightness."""
+_BUSY_WORTH = 0.1
+"""The misfit that is outweighed by motion at a keyframe's time, or by the want of it."""
 
 
-def layered(plain: Sequence[Image], shifted: Sequence[Image], net: Picture) -> list[Image]:
-    """Return two keyframes, each part taken `plain` or `shifted`, so that they differ as `net` events say."""
+def layered(
+    plain: Sequence[Image], shifted: Sequence[Image], shifts: Picture, net: Picture, tracks: Tracks
+) -> list[Image]:
+    """Return two keyframes, with things `shifted` and the rest `plain`, that differ as `net` events say."""
     changed = (unlikeness(*shifted) > _CHANGED_LEVELS).view(np.uint8)
-    changed = blur(cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((5, 5))).astype(np.float32), 0.6)
+    changed = blur(cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((5, 5))).astype(np.float32), 0.7)
+    _, last, first, both = (share * changed for share in _owners(plain, shifted, changed, net, tracks))
+    shifts, layers = resize(shifts, *net.shape), []
+    for end, alone in enumerate((first, last)):
+        # A thing leaves bare what only the other keyframe shows. Its faint parts go along as a difference.
+        bare = mix(plain[end], plain[1 - end], fetch(alone, shifts))
+        layers.append(
+            mix(plus_change(bare, shifted[1 - end], shifted[end], alone), shifted[end], alone + both)
+        )
+    return layers
+
+
+def _owners(
+    plain: Sequence[Image], shifted: Sequence[Image], changed: Picture, net: Picture, tracks: Tracks
+) -> list[Picture]:
+    """Return how surely a near thing is in neither keyframe, in the last, in the first, or in both."""
     greys = ([grey(image) for image in versions] for versions in zip(plain, shifted, strict=True))
     changes, net = [blur(log_change(*pair), _SLACK) for pair in product(*greys)], blur(net, _SLACK)
     fired = net * np.float32(np.vdot(changes[-1], net) / (np.vdot(net, net) + 1e-6))
-    misfits = [np.abs(change - fired) for change in changes]
-    # Where a thing has come or gone, the events tell which keyframe has it, and which has the background.
-    _, last, first, both = _shares(
-        [
-            blur(misfit * changed, _POOL) + _CLEAR * unshifted / 2
-            for misfit, unshifted in zip(misfits, (2, 1, 1, 0), strict=True)
-        ]
-    )
-    # Beside a thing, the event camera sees background that only the other keyframe shows.
-    _, is_hidden = _shares(
-        [
-            blur((misfits[0] + unlikeness(*plain) / np.float32(_LEVELS_PER_LOG)) * (1 - changed), 1.0),
-            blur(np.abs(fired) * (1 - changed), 1.0) + 2 * _CLEAR,
-        ]
-    )
-    moved = [blur(unlikeness(*pair).astype(np.float32), 1.0) for pair in zip(plain, shifted, strict=True)]
-    background = mix(plain[0], plain[1], (moved[0] > moved[1]).astype(np.float32))
-    return [
-        mix(mix(far, background, is_hidden * (1 - changed)), near, (alone + both) * changed)
-        for far, near, alone in zip(plain, shifted, (first, last), strict=True)
+    around = blur(changed, _POOL) + 0.05
+    # Brightness alone cannot tell a thing from a background as bright, but its motion can.
+    calm = (_BUSY_WORTH * (0.5 - resize(blur(tracks.busy(end), _BUSY_POOL), *net.shape)) for end in (0, 1))
+    misfits = [
+        blur(np.abs(change - fired) * changed, _POOL) / around + sum(costs)
+        for change, costs in zip(changes, product(*((0, each) for each in calm)), strict=True)
     ]
-
-
-def _shares(misfits: Sequence[Picture]) -> list[Picture]:
-    """Return weights that add up to one, nearly all of which goes to the least misfit."""
     least = np.minimum.reduce(misfits)
     weights = [np.exp((least - misfit) / _CLEAR) for misfit in misfits]
     total = sum(weights)

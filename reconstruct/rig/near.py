@@ -7,7 +7,7 @@ import numpy as np
 
 from evreel.core.colour import Picture, as_rgb
 from evreel.core.recording import Image
-from evreel.reconstruct.filters import blur, mix, resize
+from evreel.reconstruct.filters import blur, mix, plus_change, resize
 from evreel.reconstruct.rig.changes import fetch, unlikeness
 from evreel.reconstruct.rig.parallax import Parallax
 from evreel.reconstruct.rig.tracks import Tracks
@@ -15,7 +15,7 @@ from evreel.reconstruct.rig.tracks import Tracks
 _SPREAD = 2.0
 _MAP_WEIGHT = 0.0002
 """Where nothing is seen to move, the map's own shift holds."""
-_NOISE_LEVELS, _LIKE_LEVELS, _UNLIKE_LEVELS = 2, 8, 28
+_NOISE_LEVELS, _LIKE_LEVELS, _UNLIKE_LEVELS = 4, 10, 60
 
 
 class NearThings:
@@ -45,7 +45,9 @@ class NearThings:
         known = ((_UNLIKE_LEVELS - np.minimum(*unlike)) / (_UNLIKE_LEVELS - _LIKE_LEVELS)).clip(0, 1)
         later = np.asarray(last / (first + last), np.float32)
         keyframe = mix(self._plain[0], self._plain[1], fetch(later, moves))
-        return mix(fetch(image, moves, how=cv2.INTER_CUBIC), keyframe, fetch(known, moves))
+        given = mix(self._given[0], self._given[1], later)
+        near, under = (fetch(each, moves, how=cv2.INTER_CUBIC) for each in (image, given))
+        return plus_change(near, under, keyframe, fetch(known, moves))  # which keeps a thing's faint parts
 
     def _moves(self, progress: float) -> Picture:
         """Return the shift that each cell's thing has at the keyframes."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evreel.core.colour import Picture
-from evreel.core.events import Sensor
+from evreel.core.events import Events, Sensor
 from evreel.core.recording import Image
 from evreel.core.segment import Segment
 from evreel.core.time import MILLISECOND, TimeRange
@@ -16,13 +16,13 @@ from evreel.reconstruct.rig.changes import Cells, band, grey, log_change, shrink
 
 _FAINT = 0.02
 _WINDOW = 1.0
-_DISTANCE_COST = 0.01
-_LEAST_GAIN = 0.022
-"""Shifts must raise the correlation by this much on the whole. Real events that are aligned reach 0.02."""
+_DISTANCE_COST = 0.025
+_LEAST_GAIN = 0.007
+"""Shifts must raise the correlation by this much on the whole. A real street that is aligned reaches 0.006."""
 _FEWEST_PATCHES = 20
-_RECENT_US = 60 * MILLISECOND
-_UNREPORTED = 0.7
-"""The change, in thresholds, that a pixel which fired recently has seen since, in the same direction."""
+_RECENT_US, _SOON_US = 60 * MILLISECOND, 25 * MILLISECOND
+_SINCE_LAST, _TOWARDS_NEXT = 0.4, 0.7
+"""In thresholds: how far a pixel has gone on from a recent event, and at most towards one that comes soon."""
 
 
 class _Fineness(NamedTuple):
@@ -49,12 +49,8 @@ class Matcher:
 
     def __init__(self, sensor: Sensor, segment: Segment) -> None:
         self._sensor, self.net = sensor, Cells(sensor, 1).net(segment.events)
-        # Without this, things would seem to lie behind where they are, as if that were parallax.
-        for sign, t_us in (-1, segment.period.start_us), (1, segment.period.end_us):
-            recent = segment.context.during(TimeRange(t_us - _RECENT_US, t_us))
-            latest = np.zeros(sensor.pixels, np.float32)
-            latest[recent.addresses(sensor)] = np.where(recent.p, _UNREPORTED, -_UNREPORTED)
-            self.net += sign * latest.reshape(sensor.shape)
+        self.net += _unreported(segment.context, sensor, segment.period.end_us)
+        self.net -= _unreported(segment.context, sensor, segment.period.start_us)
 
     def measure(self, first: Image, last: Image) -> tuple[Parallax | None, float | None]:
         """Return the parallax, if the rig needs help, and the agreement from 0 to 1, if enough moved."""
@@ -105,6 +101,19 @@ class Matcher:
         agreement = float(peak[moving].mean()) if moving.sum() >= _FEWEST_PATCHES else None
         trust = ((peak - 0.4) / 0.6).clip(0, 1) ** 2 * (np.abs(offsets[best]).max(axis=-1) < reach)
         return Parallax(shifts, trust.astype(np.float32)), peak - scores[len(scores) // 2], agreement
+
+
+def _unreported(events: Events, sensor: Sensor, t_us: int) -> Picture:
+    """Return the change that each pixel has seen and not yet fired for.
+
+    Without it, things would seem to lie half a pixel behind where they are, as if that were parallax.
+    """
+    recent = events.during(TimeRange(t_us - _RECENT_US, t_us))
+    coming = events.during(TimeRange(t_us, t_us + _SOON_US))[::-1]  # a pixel keeps the one that is set last
+    since, towards = np.zeros((2, sensor.pixels), np.float32)
+    since[recent.addresses(sensor)] = 2.0 * recent.p - 1
+    towards[coming.addresses(sensor)] = (2.0 * coming.p - 1) * (1 - (coming.t - t_us) / _SOON_US)
+    return np.asarray(_SINCE_LAST * since + _TOWARDS_NEXT * towards).reshape(sensor.shape)
 
 
 def _filled(found: Parallax) -> Parallax:
