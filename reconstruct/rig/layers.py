@@ -16,17 +16,18 @@ _CHANGED_LEVELS = 16
 _SLACK, _POOL, _BUSY_POOL = 0.7, 5.0, 3.0
 _CLEAR = 0.02
 """A difference that counts, between two misfits of log brightness."""
-_BUSY_WORTH = 0.1
-"""The misfit that is outweighed by motion at a keyframe's time, or by the want of it."""
+_LEAST_BUSY, _BUSY_WORTH = 0.25, 0.1
+"""More motion than this at a keyframe's time speaks for a thing in it, and is worth so much misfit."""
 
 
 def layered(
     plain: Sequence[Image], shifted: Sequence[Image], shifts: Picture, net: Picture, tracks: Tracks
 ) -> list[Image]:
     """Return two keyframes, with things `shifted` and the rest `plain`, that differ as `net` events say."""
-    changed = (unlikeness(*shifted) > _CHANGED_LEVELS).view(np.uint8)
-    changed = blur(cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((5, 5))).astype(np.float32), 0.7)
-    _, last, first, both = (share * changed for share in _owners(plain, shifted, changed, net, tracks))
+    changed = _changed(shifted)
+    either = np.maximum(changed, _changed(plain))  # a slow thing must not leave its old edges behind
+    _, last, first, both = _owners(plain, shifted, either, net, tracks)
+    first, last, both = first * changed, last * changed, both * either
     shifts, layers = resize(shifts, *net.shape), []
     for end, alone in enumerate((first, last)):
         # A thing leaves bare what only the other keyframe shows. Its faint parts go along as a difference.
@@ -35,6 +36,11 @@ def layered(
             mix(plus_change(bare, shifted[1 - end], shifted[end], alone), shifted[end], alone + both)
         )
     return layers
+
+
+def _changed(pair: Sequence[Image]) -> Picture:
+    changed = (unlikeness(*pair) > _CHANGED_LEVELS).view(np.uint8)
+    return blur(cv2.morphologyEx(changed, cv2.MORPH_CLOSE, np.ones((5, 5))).astype(np.float32), 0.7)
 
 
 def _owners(
@@ -46,7 +52,9 @@ def _owners(
     fired = net * np.float32(np.vdot(changes[-1], net) / (np.vdot(net, net) + 1e-6))
     around = blur(changed, _POOL) + 0.05
     # Brightness alone cannot tell a thing from a background as bright, but its motion can.
-    calm = (_BUSY_WORTH * (0.5 - resize(blur(tracks.busy(end), _BUSY_POOL), *net.shape)) for end in (0, 1))
+    calm = (
+        _BUSY_WORTH * (_LEAST_BUSY - resize(blur(tracks.busy(end), _BUSY_POOL), *net.shape)) for end in (0, 1)
+    )
     misfits = [
         blur(np.abs(change - fired) * changed, _POOL) / around + sum(costs)
         for change, costs in zip(changes, product(*((0, each) for each in calm)), strict=True)
