@@ -22,6 +22,7 @@ WHOLE: Area = (slice(0, None), slice(0, None))
 
 _LOG_OF_LEVEL = np.log(np.arange(256, dtype=np.float32) + 20)
 _WIDEST = 800
+_UNSEEN_LEVELS = 3
 _EARLIER_STEPS = 0.6
 _SLOWEST_STEP_US = 100_000
 
@@ -160,6 +161,11 @@ class Cells:
         """Return each cell's ON events less its OFF events."""
         sums = np.bincount(self.index(events), events.p * 2.0 - 1, self.count)
         return sums.reshape(self.shape).astype(np.float32)
+
+
+def differing(a: Image, b: Image) -> Image:
+    """Return a plane that is not zero where two pictures differ enough to be seen."""
+    return grey(cast(Image, cv2.threshold(cv2.absdiff(a, b), _UNSEEN_LEVELS, 255, cv2.THRESH_BINARY)[1]))
 
 
 def unlikeness(a: Image, b: Image) -> Image:

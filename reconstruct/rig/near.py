@@ -1,15 +1,18 @@
 """Moves near things back by their parallax, which they keep from one keyframe to the next."""
 
+import math
 from collections.abc import Sequence
 
 import cv2
 import numpy as np
 
 from evreel.core.colour import Picture, as_rgb
+from evreel.core.events import Area
 from evreel.core.recording import Image
 from evreel.reconstruct.filters import blur, mix, plus_change, resize
-from evreel.reconstruct.rig.changes import fetch, unlikeness
+from evreel.reconstruct.rig.changes import differing, fade, fetch, unlikeness
 from evreel.reconstruct.rig.parallax import Parallax
+from evreel.reconstruct.rig.rectangles import TILE, rectangles
 from evreel.reconstruct.rig.tracks import Tracks
 
 _SPREAD = 2.0
@@ -31,23 +34,34 @@ class NearThings:
         self._shifts, trust = (
             resize(each, *tracks.cells.shape) for each in (parallax.shifts, parallax.trust**2)
         )
+        self._reach = math.ceil(np.abs(self._shifts).max())
         weighted = np.dstack([self._shifts * trust[..., None], trust])
         self._weighted = [weighted * tracks.busy(end)[..., None] for end in (0, 1)]
 
     def placed(self, image: Image, progress: float) -> Image:
-        """Return an engine's picture as the frame camera would see it. What a keyframe has is that one's."""
-        moves = resize(self._moves(progress), *image.shape[:2])
-        unlike = [unlikeness(image, each).astype(np.float32) for each in self._given]
-        first, last = (
-            (share + 1e-3) / np.square(np.square(levels + _NOISE_LEVELS))
-            for share, levels in zip((1 - progress, progress), unlike, strict=True)
+        """Return an engine's picture as the frame camera would see it."""
+        placed, moves = fade(self._plain, progress), resize(self._moves(progress), *image.shape[:2])
+        margin = math.ceil(self._reach / TILE)
+        for area in rectangles(differing(image, fade(self._given, progress)), margin):
+            rows, columns = (
+                slice(max(side.start - self._reach, 0), side.stop + self._reach) for side in area
+            )
+            part = self._placed_part(image, moves, (rows, columns), progress)
+            height, width = placed[area].shape[:2]
+            placed[area] = part[area[0].start - rows.start :, area[1].start - columns.start :][
+                :height, :width
+            ]
+        return placed
+
+    def _placed_part(self, image: Image, moves: Picture, area: Area, progress: float) -> Image:
+        """Move a rectangle, and exchange the background that came along. That keeps a thing's faint parts."""
+        image, moves, given = image[area], moves[area], [each[area] for each in self._given]
+        later, known = _likeness(image, given, progress)
+        near, under = (
+            fetch(each, moves, how=cv2.INTER_CUBIC) for each in (image, mix(given[0], given[1], later))
         )
-        known = ((_UNLIKE_LEVELS - np.minimum(*unlike)) / (_UNLIKE_LEVELS - _LIKE_LEVELS)).clip(0, 1)
-        later = np.asarray(last / (first + last), np.float32)
-        keyframe = mix(self._plain[0], self._plain[1], fetch(later, moves))
-        given = mix(self._given[0], self._given[1], later)
-        near, under = (fetch(each, moves, how=cv2.INTER_CUBIC) for each in (image, given))
-        return plus_change(near, under, keyframe, fetch(known, moves))  # which keeps a thing's faint parts
+        background = mix(self._plain[0][area], self._plain[1][area], fetch(later, moves))
+        return plus_change(near, under, background, fetch(known, moves))
 
     def _moves(self, progress: float) -> Picture:
         """Return the shift that each cell's thing has at the keyframes."""
@@ -59,3 +73,14 @@ class NearThings:
         near = blur(carried * tracks.busy(progress)[..., None], _SPREAD)
         moves = np.asarray((near[..., :2] + _MAP_WEIGHT * self._shifts) / (near[..., 2:] + _MAP_WEIGHT))
         return fetch(moves, moves * np.float32(0.5 / tracks.cells.step))
+
+
+def _likeness(image: Image, keyframes: Sequence[Image], progress: float) -> tuple[Picture, Picture]:
+    """Return the last keyframe's share in what each pixel shows, and how surely it shows a keyframe at all."""
+    unlike = [unlikeness(image, each).astype(np.float32) for each in keyframes]
+    first, last = (
+        (share + 1e-3) / np.square(np.square(levels + _NOISE_LEVELS))
+        for share, levels in zip((1 - progress, progress), unlike, strict=True)
+    )
+    known = ((_UNLIKE_LEVELS - np.minimum(*unlike)) / (_UNLIKE_LEVELS - _LIKE_LEVELS)).clip(0, 1)
+    return np.asarray(last / (first + last), np.float32), known

@@ -2,23 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
-
-import cv2
 
 from evreel.core.colour import as_rgb
 from evreel.core.recording import Image
 from evreel.reconstruct.engine import Frame
 from evreel.reconstruct.filters import resize
-from evreel.reconstruct.rig.changes import fade, grey
+from evreel.reconstruct.rig.changes import differing, fade
 from evreel.reconstruct.rig.detail import Detail
 from evreel.reconstruct.rig.exposure import Exposure
 from evreel.reconstruct.rig.near import NearThings
 from evreel.reconstruct.rig.projection import Projection
 from evreel.reconstruct.rig.tracks import Tracks
 from evreel.reconstruct.rig.view import View
-
-_UNSEEN_LEVELS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,10 +42,8 @@ class Presenter:
         if not self.frames:
             return projection.large(image)
         image = self.near.placed(image, progress) if self.near else image
-        difference = cv2.absdiff(image, as_rgb(fade(self.plain, progress)))
-        differs = cast(Image, cv2.threshold(difference, _UNSEEN_LEVELS, 255, cv2.THRESH_BINARY)[1])
         shown = fade(self._sharp, progress)
-        if areas := projection.covering(grey(differs)):
+        if areas := projection.covering(differing(image, as_rgb(fade(self.plain, progress)))):
             self._detail.draw(shown, self._restored(image, progress), areas, progress)
         return shown
 
