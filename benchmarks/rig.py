@@ -16,7 +16,7 @@ import tempfile
 import time
 from dataclasses import replace
 from fractions import Fraction
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from pathlib import Path
 
 import av
@@ -148,54 +148,64 @@ def quality(videos: tuple[Path, ...]) -> None:
     print_table(["Pair", "Error, px", "Stated", "Error, ms", "True rig, dB", "dB lost"], rows)
 
 
-def looped(video: Path, turns: int) -> tuple[PairFiles, Path, Path]:
+def looped(video: Path, turns: int, whole_every_s: int = 2) -> tuple[PairFiles, Path, Path]:
     """Return the pair, its events several times over, and its frames as an IP camera sends them."""
     pair = filmed(video, STREET, LOOP_S * SECOND)
-    events, stream = pair.events.with_name(f"looped-{turns}.aedat4"), pair.events.with_name("stream.mp4")
+    events = pair.events.with_name(f"looped-{turns}.aedat4")
+    stream = pair.events.with_name(f"stream-{whole_every_s}s.mp4")
     if not events.exists():
         source = open_source(str(pair.events))
         batches = (shifted(batch, turn * LOOP_S * SECOND) for turn in range(turns) for batch in source)
         write_aedat4(events, BatchRecording(source.sensor, lambda: batches))
     if not stream.exists():
-        write_stream(stream, (image for _, image in read_video(pair.frames)), 30, 60)
+        write_stream(stream, (image for _, image in read_video(pair.frames)), 30, 30 * whole_every_s)
     return pair, events, stream
 
 
-def x264_cpu_s(stream: Path) -> float:
-    """For one turn of the stream, without decoding it."""
+def x264_share(stream: Path, *, is_live: bool) -> float:
+    """Return the share of a core that the encoding alone takes: as the frames come, or else flat out."""
     with av.open(str(stream)) as container:
         encoder, spent_s = av.CodecContext.create("libx264", "w"), 0.0
         encoder.width, encoder.height, encoder.pix_fmt, encoder.thread_count = 1280, 720, "yuv420p", 1
         encoder.framerate, encoder.options = Fraction(30), {"preset": "veryfast"}
         container.streams.video[0].codec_context.thread_count = 1
-        for number, frame in enumerate(container.decode(video=0)):
-            frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, 30), 0
-            started_s = time.process_time()
+        begun_s = time.monotonic()
+        for number, frame in enumerate(chain(container.decode(video=0), [None])):
+            if frame:
+                frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, 30), 0
+            time.sleep(is_live * max(begun_s + number / 30 - time.monotonic(), 0))
+            started_s = time.thread_time()
             encoder.encode(frame)
-            spent_s += time.process_time() - started_s
-    return spent_s
+            spent_s += time.thread_time() - started_s
+    return spent_s / LOOP_S
 
 
-def edge(video: Path, folder: Path) -> None:
-    pair, events, stream = looped(video, 3)
+def capture_share(pair: PairFiles, events: Path, stream: Path, folder: Path) -> float:
+    """Return the share of a core that the whole process takes, over two turns after its start."""
     with (
-        Server(folder / "edge", "--workers=0") as server,
+        Server(folder / stream.stem, "--workers=0") as server,
         rtsp_server(folder) as address,
         publishing(stream, address),
     ):
         options = "--frames-from", address, "--rig", pair.rig_file, "--realtime"
         with server.start_capture(events, "bench", *options) as capture:
             wait_until(lambda: server.archive.cameras() and server.archive.cameras()[0].events)
+            time.sleep(LOOP_S / 2)
             process, started_s = psutil.Process(capture.process.pid), time.monotonic()
             before_s = sum(process.cpu_times()[:2])
-            time.sleep(LOOP_S)
-            share = (sum(process.cpu_times()[:2]) - before_s) / (time.monotonic() - started_s)
-    x264_share = x264_cpu_s(stream) / LOOP_S
-    click.echo("The share of one core. The goal: a third of x264's.")
-    print_table(
-        ["Capture, events and all", "x264 veryfast", "Ratio"],
-        [[f"{share:.1%}", f"{x264_share:.1%}", f"{share / x264_share:.2f}"]],
-    )
+            time.sleep(2 * LOOP_S)
+            return (sum(process.cpu_times()[:2]) - before_s) / (time.monotonic() - started_s)
+
+
+def edge(video: Path, folder: Path) -> None:
+    rows = []
+    for whole_every_s in 2, 1:
+        pair, events, stream = looped(video, 3, whole_every_s)
+        share = capture_share(pair, events, stream, folder)
+        x264 = (x264_share(stream, is_live=is_live) for is_live in (True, False))
+        rows.append([f"{whole_every_s} s", f"{share:.1%}", *(f"{share / it:.2f} of {it:.1%}" for it in x264)])
+    click.echo("The share of one core, with a keyframe a second. The goal: a third of x264 veryfast's.")
+    print_table(["I-frames every", "Capture, events and all", "x264, live", "x264, flat out"], rows)
 
 
 def record(video: Path, turns: int, folder: Path) -> list[Clip]:

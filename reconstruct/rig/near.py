@@ -76,7 +76,7 @@ class NearThings:
 
 
 def _likeness(image: Image, keyframes: Sequence[Image], progress: float) -> tuple[Picture, Picture]:
-    """Return the last keyframe's share in what each pixel shows, and how surely it shows a keyframe at all."""
+    """Return the last keyframe's share in what each pixel shows, and how surely that is a keyframe."""
     unlike = [unlikeness(image, each).astype(np.float32) for each in keyframes]
     first, last = (
         (share + 1e-3) / np.square(np.square(levels + _NOISE_LEVELS))

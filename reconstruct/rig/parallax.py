@@ -18,7 +18,7 @@ _FAINT = 0.02
 _WINDOW = 1.0
 _DISTANCE_COST = 0.025
 _LEAST_GAIN = 0.007
-"""Shifts must raise the correlation by this much on the whole. A real street that is aligned reaches 0.006."""
+"""Shifts must raise the correlation by this much on the whole. Aligned events of a road reach 0.006."""
 _FEWEST_PATCHES = 20
 _RECENT_US, _SOON_US = 60 * MILLISECOND, 25 * MILLISECOND
 _SINCE_LAST, _TOWARDS_NEXT = 0.4, 0.7
