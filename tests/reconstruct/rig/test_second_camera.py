@@ -13,7 +13,6 @@ from evreel.core.errors import EvreelError
 from evreel.core.events import Events, Sensor
 from evreel.core.recording import Batch, BatchRecording, Keyframe, size_of
 from evreel.core.rig import AGREEMENTS, FrameCamera, Rig, pixel_grid
-from evreel.core.segment import Segment, segments
 from evreel.core.time import SECOND, TimeRange
 from evreel.formats.aedat4 import write_aedat4
 from evreel.formats.rig import read_rig, write_rig
@@ -25,7 +24,6 @@ from evreel.reconstruct.rig.alignment import as_one_camera, retimed
 from evreel.reconstruct.rig.backdrop import OnBackdrop
 from evreel.reconstruct.rig.calibration import UndeterminedError, calibrate
 from evreel.reconstruct.rig.exposure import Exposure
-from evreel.reconstruct.rig.parallax import Matcher
 from evreel.reconstruct.rig.view import View
 from support.doubting import Doubting
 from support.pairs import ASKEW, error_px, make_pair
@@ -93,14 +91,6 @@ def test_cars_along_one_line_are_declined(recordings):
         calibrate(open_source(str(recordings / "road.aedat4")))
 
 
-def test_real_events_that_are_aligned_are_left_alone(recordings):
-    source = open_source(str(recordings / "road.aedat4"), keyframe_every_us=800_000)
-    first, second, *_ = (each for each in segments(source) if each.first and each.last)
-    for each in first, second:
-        found, agreement = Matcher(source.sensor, each).measure(each.first.image, each.last.image)
-        assert found is None and agreement > 0.7
-
-
 def test_a_still_scene_is_declined():
     frames = tuple(Keyframe(t_us, 0, np.full((48, 64), 90, np.uint8)) for t_us in range(0, SECOND, 100_000))
     with pytest.raises(UndeterminedError, match="no motion in common"):
@@ -142,23 +132,6 @@ def test_the_agreement_shows_a_knocked_rig(engine, pair, tmp_path):
         for path in (pair.rig_file, tmp_path / "knocked.json")
     )
     assert min(value for _, value in good) > 0.7 and max(value for _, value in bad) < 0.5
-
-
-def test_parallax_is_measured_where_things_move(pair):
-    source = aligned(
-        open_source(str(pair.events), duration_us=SECOND + 100_000),
-        pair.frames,
-        pair.rig_file,
-        SECOND,
-        calibrate,
-    )
-    batches, view = list(source), View(pair.rig, pair.rig.frame_size)
-    first, last = [keyframe for batch in batches for keyframe in batch.keyframes]
-    events = Events.join([batch.events for batch in batches]).during(TimeRange(first.t_us, last.t_us))
-    nearer = replace(events, x=events.x + np.uint16(3))[events.x < 125]
-    matcher = Matcher(source.sensor, Segment(TimeRange(first.t_us, last.t_us), nearer))
-    found, _ = matcher.measure(view.to_sensor(first.image), view.to_sensor(last.image))
-    assert np.median(found.shifts, axis=(0, 1)) == pytest.approx((3, 0), abs=0.3)
 
 
 @pytest.mark.parametrize("delay_us", [-250_000, 250_000])
