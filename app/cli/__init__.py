@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from evreel.cli import commands
-from evreel.cli.config import make_configurable
+from evreel.cli.config import make_configurable, name_origin
 from evreel.core import VERSION
 from evreel.core.errors import EvreelError, as_flag
 from evreel.core.logs import set_up_logging
@@ -49,6 +49,9 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except EvreelError as error:
             raise click.ClickException(error.worded(as_flag)) from error
+        except click.BadParameter as error:
+            name_origin(error)
+            raise
         except BrokenPipeError:
             raise  # click ends quietly, as `evreel query | head` should
         except OSError as error:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.core import ParameterSource
 
 CommandT = TypeVar("CommandT", bound=click.Command)
 Table = dict[str, Any]
@@ -36,6 +37,17 @@ def make_configurable(command: CommandT) -> CommandT:
         help="A TOML file of options, such as: data = '/var/lib/evreel'",
     )
     return add_option(command)
+
+
+def name_origin(error: click.BadParameter) -> None:
+    """Have the error name the file or the variable that the value came from, if no flag gave it."""
+    if not (error.ctx and isinstance(option := error.param, click.Option)):
+        return
+    source = error.ctx.get_parameter_source(str(option.name))
+    if source is ParameterSource.DEFAULT_MAP:
+        error.param_hint = f"{_key(option)!r} in {error.ctx.meta['config']}"
+    elif source is ParameterSource.ENVIRONMENT:
+        error.param_hint = f"${option.envvar}"
 
 
 def _apply(ctx: click.Context, _param: click.Parameter, given: Path | None) -> None:
@@ -126,7 +138,11 @@ def _subcommands(ctx: click.Context, command: click.Command) -> dict[str, click.
 def _options(command: click.Command) -> dict[str, click.Option]:
     """The options that can be configured, by their long flags without the dashes."""
     options = [param for param in command.params if isinstance(param, click.Option) and param.expose_value]
-    return {max(option.opts, key=len).lstrip("-"): option for option in options}
+    return {_key(option): option for option in options}
+
+
+def _key(option: click.Option) -> str:
+    return max(option.opts, key=len).lstrip("-")
 
 
 def _as_typed(key: str, value: Any, option: click.Option) -> str | list[str]:

@@ -95,6 +95,13 @@ def test_a_variable_can_name_the_file(run, tmp_path):
     assert given["data"] == Path.home() / "footage"
 
 
+def test_a_bad_value_is_blamed_on_where_it_came_from(run, tmp_path):
+    line, config = "query --config FILE", b"fps = 'fast'"
+    assert f"for 'fps' in {tmp_path / 'evreel.toml'}:" in run(line, config)
+    assert "for $EVREEL_FPS:" in run(line, config, {"EVREEL_FPS": "slow"})
+    assert "for '--fps':" in run(f"{line} --fps slow", config)
+
+
 def test_one_file_serves_several_commands(run):
     config = b"fps = 10\nworkers = 3\n[query]\nfps = 20\n[serve]\nfps = 40"
     assert run("query --config FILE", config)["fps"] == 20
