@@ -3,7 +3,7 @@
 python benchmarks/rig.py [quality] [edge] [live] [picture] [--video VIDEO]...
 
 quality: each VIDEO is filmed by simulated pairs, and `road` gives real events. No figure depends on the load.
-edge:    `capture` with an RTSP stream of the first VIDEO, beside x264 on the same frames.
+edge:    `capture` with an RTSP stream of the first VIDEO, beside x264 on the same frames, live and flat out.
 live:    the same through `serve`, with no rig given.
 picture: that for a street that is drawn here, which gives docs/second-camera.jpg.
 
