@@ -52,12 +52,12 @@ def _owners(
     fired = net * np.float32(np.vdot(changes[-1], net) / (np.vdot(net, net) + 1e-6))
     around = blur(changed, _POOL) + 0.05
     # Brightness alone cannot tell a thing from a background as bright, but its motion can.
-    calm = (
+    first, last = (
         _BUSY_WORTH * (_LEAST_BUSY - resize(blur(tracks.busy(end), _BUSY_POOL), *net.shape)) for end in (0, 1)
     )
     misfits = [
-        blur(np.abs(change - fired) * changed, _POOL) / around + sum(costs)
-        for change, costs in zip(changes, product(*((0, each) for each in calm)), strict=True)
+        blur(np.abs(change - fired) * changed, _POOL) / around + cost
+        for change, cost in zip(changes, (np.zeros_like(net), last, first, first + last), strict=True)
     ]
     least = np.minimum.reduce(misfits)
     weights = [np.exp((least - misfit) / _CLEAR) for misfit in misfits]
