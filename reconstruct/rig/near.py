@@ -41,16 +41,12 @@ class NearThings:
     def placed(self, image: Image, progress: float) -> Image:
         """Return an engine's picture as the frame camera would see it."""
         placed, moves = fade(self._plain, progress), resize(self._moves(progress), *image.shape[:2])
-        margin = math.ceil(self._reach / TILE)
-        for area in rectangles(differing(image, fade(self._given, progress)), margin):
-            rows, columns = (
-                slice(max(side.start - self._reach, 0), side.stop + self._reach) for side in area
-            )
-            part = self._placed_part(image, moves, (rows, columns), progress)
-            height, width = placed[area].shape[:2]
-            placed[area] = part[area[0].start - rows.start :, area[1].start - columns.start :][
-                :height, :width
-            ]
+        reach, moved = self._reach, np.empty_like(placed)
+        for area in rectangles(differing(image, fade(self._given, progress)), math.ceil(reach / TILE)):
+            # Only the inside of each part is kept, since its rim may have fetched from beyond it.
+            rows, columns = (slice(max(side.start - reach, 0), side.stop + reach) for side in area)
+            moved[rows, columns] = self._placed_part(image, moves, (rows, columns), progress)
+            placed[area] = moved[area]
         return placed
 
     def _placed_part(self, image: Image, moves: Picture, area: Area, progress: float) -> Image:
