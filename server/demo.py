@@ -5,7 +5,7 @@ import shlex
 import sys
 import webbrowser
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from threading import Thread
 
@@ -61,14 +61,14 @@ def run_demo(data: Path, source: str, once: bool) -> None:
         print(_make_video(server, data, camera), flush=True)
         if once:
             return
-        _say(f"Still {'recording' if is_live else 'serving'}, until Ctrl-C.")
-        _say(f"Watch at {server.url}")
-        _open_page(server.url)
-        _say(f"Try: evreel query --data {shlex.quote(str(data))}")
-        with suppress(KeyboardInterrupt):
-            if is_live:
-                with capture("--realtime") as edge:
-                    server.wait_for(edge.has_finished)
+        # Once Ctrl-C has been named as the way out, nothing is left to start, and it is no failure.
+        with suppress(KeyboardInterrupt), capture("--realtime") if is_live else nullcontext() as live:
+            _say(f"Still {'recording' if is_live else 'serving'}, until Ctrl-C.")
+            _say(f"Watch at {server.url}")
+            _open_page(server.url)
+            _say(f"Try: evreel query --data {shlex.quote(str(data))}")
+            if live:
+                server.wait_for(live.has_finished)
             server.wait_for(server.has_finished)
 
 

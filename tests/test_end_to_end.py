@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 import numpy as np
 import psutil
@@ -107,14 +108,19 @@ def test_the_demo_leaves_a_video(evreel, tmp_path):
     assert psnr(first, last) < 30
 
 
-def test_the_demo_takes_its_processes_with_it_when_it_is_interrupted(disc, tmp_path):
-    with Subprocess(tmp_path / "demo.log", "demo", "--data", tmp_path / "data", "--source", disc) as demo:
-        demo.wait_for(lambda: "until Ctrl-C" in demo.output, TIMEOUT_S)
-        children = psutil.Process(demo.process.pid).children(recursive=True)
-        assert demo.stop() == 0
+def test_the_demo_stopped_the_moment_it_says_how_ends_well_and_takes_its_processes_with_it(disc, tmp_path):
+    command = [*Subprocess.program, "demo", "--data", tmp_path / "data", "--source", disc]
+    with psutil.Popen(command, stdout=DEVNULL, stderr=PIPE, text=True) as demo:
+        try:
+            assert any("Rendering" in line for line in demo.stderr)
+            children = demo.children(recursive=True)
+            assert any("until Ctrl-C" in line for line in demo.stderr)
+        finally:
+            demo.terminate()
+        assert "Traceback" not in demo.stderr.read()
+        assert demo.wait(TIMEOUT_S) == 0
     assert len(children) >= 2
     wait_until(lambda: all(has_gone(child.pid) for child in children))
-    assert "Traceback" not in demo.output
 
 
 def test_the_demo_says_why_its_source_cannot_be_read(evreel, tmp_path):
