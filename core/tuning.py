@@ -1,7 +1,9 @@
 """Sets a process up for work on large arrays. This module must not import numpy."""
 
+import gc
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,18 @@ _ZEN_4 = "AuthenticAMD\ncpu family\t: 25\n"
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Pause the garbage collector, which would search large libraries again and again as they load."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def reuse_freed_memory() -> None:

@@ -5,6 +5,7 @@ from pkgutil import resolve_name
 
 from evreel.core.errors import EvreelError
 from evreel.core.time import MILLISECOND, SECOND
+from evreel.core.tuning import importing
 from evreel.reconstruct.engine import Engine, EngineOptions
 from evreel.reconstruct.outside import Checked, import_engine, installed_engines, names_code
 
@@ -62,5 +63,6 @@ def load_engine(options: EngineOptions) -> Engine:
     implementation = kind_of(options.name).implementation
     if options.name not in ENGINES:
         return Checked(import_engine(implementation)(options))
-    own: type[Engine] = resolve_name(implementation)
+    with importing():
+        own: type[Engine] = resolve_name(implementation)
     return own(options)

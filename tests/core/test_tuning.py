@@ -1,4 +1,5 @@
 import ast
+import gc
 import os
 import platform
 import subprocess
@@ -6,6 +7,8 @@ import sys
 
 import pytest
 from numpy.lib.introspect import opt_func_info
+
+from evreel.core.tuning import importing
 
 
 def printed_by(script):
@@ -83,3 +86,15 @@ thread.join()
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """)
     assert int(faults) < 100
+
+
+@pytest.mark.parametrize("was_enabled", [True, False])
+def test_the_collector_is_as_it_was_after_an_import_that_fails(was_enabled):
+    (gc.enable if was_enabled else gc.disable)()
+    try:
+        with pytest.raises(ImportError), importing():
+            assert not gc.isenabled()
+            raise ImportError
+        assert gc.isenabled() == was_enabled
+    finally:
+        gc.enable()

@@ -9,6 +9,7 @@ from evreel.cli.http_options import token_option
 from evreel.cli.options import DURATION, FPS, Parsed, data_option, engine_options
 from evreel.cli.signals import stop_on_signals
 from evreel.core.time import DEFAULT_FPS
+from evreel.core.tuning import importing
 from evreel.core.units import parse_age, parse_byte_limit
 
 _AGE = Parsed("duration", parse_age)
@@ -79,8 +80,9 @@ def command(as_json: bool, **options: Any) -> None:
     Originals are deleted only under a limit. On a full disk, video that can be rendered again makes room.
     """
     stop = stop_on_signals()  # before the slow imports
-    from evreel.server.daemon import serve
-    from evreel.server.settings import ServerSettings
+    with importing():
+        from evreel.server.daemon import serve
+        from evreel.server.settings import ServerSettings
 
     settings = ServerSettings.of(**options)
     serve(settings, stop, lambda addresses: click.echo(json.dumps(vars(addresses))) if as_json else None)
