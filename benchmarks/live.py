@@ -110,7 +110,7 @@ def _spread(delays_ms: list[float]) -> str:
 @click.option("--visits", default=6)
 @click.option("--hold", default=0.5)
 def main(visits: int, hold: float) -> None:
-    needs("chromium", "chromium-browser")
+    needs("chromium", "chromium-browser", "chromium-headless-shell")
     scene, stop = Scene(round(hold * SECOND)), threading.Event()
     with (
         tempfile.TemporaryDirectory() as scratch,

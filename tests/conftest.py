@@ -1,9 +1,15 @@
+import fcntl
+import gc
 import os
+import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from evreel.core.tuning import importing
 
 pytest_plugins = ["support.usb_camera"]
 
@@ -11,6 +17,17 @@ pytest_plugins = ["support.usb_camera"]
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 if "PYTEST_XDIST_WORKER" in os.environ:  # every core has a test already, and idle threads spin
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+if signal.getsignal(signal.SIGHUP) is signal.SIG_IGN:  # under nohup, which the tests' children would inherit
+    signal.signal(signal.SIGHUP, lambda *_: None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports every library, and the garbage collector need never search those."""
+    with importing():
+        collected = yield
+        gc.freeze()
+    return collected
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -52,8 +69,25 @@ def evreel():
 
 
 @pytest.fixture(scope="session")
-def numbered_archive(tmp_path_factory):
+def made_once(tmp_path_factory):
+    """Copies the data folder that `make(folder)` leaves in `folder`. One worker makes it for all."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+    def copy(name, make):
+        with (shared / f"{name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not (made := shared / name).exists():
+                make(folder := tmp_path_factory.mktemp(name))
+                folder.rename(made)
+        return shutil.copytree(made / "data", tmp_path_factory.mktemp(name) / "data")
+
+    return copy
+
+
+@pytest.fixture(scope="session")
+def numbered_archive(made_once):
     """A data folder, for reading only."""
     from support.footage import make_archive
 
-    return make_archive(tmp_path_factory.mktemp("footage"))
+    return made_once("footage", make_archive)

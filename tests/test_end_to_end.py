@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
+from threading import Timer
 
 import numpy as np
 import psutil
@@ -111,12 +112,14 @@ def test_the_demo_leaves_a_video(evreel, tmp_path):
 def test_the_demo_stopped_the_moment_it_says_how_ends_well_and_takes_its_processes_with_it(disc, tmp_path):
     command = [*Subprocess.program, "demo", "--data", tmp_path / "data", "--source", disc]
     with psutil.Popen(command, stdout=DEVNULL, stderr=PIPE, text=True) as demo:
+        (patience := Timer(TIMEOUT_S, demo.terminate)).start()
         try:
             assert any("Rendering" in line for line in demo.stderr)
             children = demo.children(recursive=True)
             assert any("until Ctrl-C" in line for line in demo.stderr)
         finally:
             demo.terminate()
+            patience.cancel()
         assert "Traceback" not in demo.stderr.read()
         assert demo.wait(TIMEOUT_S) == 0
     assert len(children) >= 2

@@ -61,7 +61,7 @@ def _program(*names):
 
 @contextmanager
 def chromium():
-    program = _program("chromium", "chromium-browser")
+    program = _program("chromium-headless-shell", "chromium", "chromium-browser")
     with (
         pytest.importorskip("playwright.sync_api").sync_playwright() as playwright,
         closing(playwright.chromium.launch(executable_path=program, args=_CHROMIUM_OFFLINE)) as browser,

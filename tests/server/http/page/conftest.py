@@ -28,16 +28,15 @@ def phone(browser):
         yield viewer
 
 
-@pytest.fixture(scope="session")
-def site_data(tmp_path_factory):
-    """A data folder, for reading only. Times are in seconds.
+def make_site(folder):
+    """Times are in seconds.
 
     door    0 to 12, 13 to 14 and 3600 to 3601. Each frame shows its number.
     gate    0 to 12 and 100 to 102, with a keyframe 10 ms into each second. Motion in 2, 3 and 7.
     slow    0 to 4 at one frame a second, with keyframes between the frames. Motion in 2.
     yard    a day later, for a second.
     """
-    data = tmp_path_factory.mktemp("site") / "data"
+    data = folder / "data"
     left, right = (0, 0), (140, 72)
     with Server(data, "--engine", "bridge", "--workers", "1", "--for-camera", "slow:fps=1") as server:
         server.send(
@@ -50,7 +49,12 @@ def site_data(tmp_path_factory):
             *footage("yard", 86_400, 86_401, keyframes=0),
         )
         server.wait_until_rendered()
-    return data
+
+
+@pytest.fixture(scope="session")
+def site_data(made_once):
+    """A data folder, for reading only."""
+    return made_once("site", make_site)
 
 
 @pytest.fixture
