@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from subprocess import PIPE, STDOUT
 from threading import Timer
 
 import numpy as np
@@ -111,19 +111,30 @@ def test_the_demo_leaves_a_video(evreel, tmp_path):
 
 def test_the_demo_stopped_the_moment_it_says_how_ends_well_and_takes_its_processes_with_it(disc, tmp_path):
     command = [*Subprocess.program, "demo", "--data", tmp_path / "data", "--source", disc]
-    with psutil.Popen(command, stdout=DEVNULL, stderr=PIPE, text=True) as demo:
+    said = []
+
+    def says(words):
+        for line in demo.stdout:
+            said.append(line)
+            if words in line:
+                return True
+        return False
+
+    with psutil.Popen(command, stdout=PIPE, stderr=STDOUT, text=True) as demo:
         (patience := Timer(TIMEOUT_S, demo.terminate)).start()
         try:
-            assert any("Rendering" in line for line in demo.stderr)
+            assert says("Rendering")
             children = demo.children(recursive=True)
-            assert any("until Ctrl-C" in line for line in demo.stderr)
+            assert says("until Ctrl-C")
         finally:
             demo.terminate()
             patience.cancel()
-        assert "Traceback" not in demo.stderr.read()
+        children += demo.children(recursive=True)  # listing them first would delay the signal
         assert demo.wait(TIMEOUT_S) == 0
-    assert len(children) >= 2
+        said += demo.stdout
+    assert len(set(children)) >= 2
     wait_until(lambda: all(has_gone(child.pid) for child in children))
+    assert "Traceback" not in "".join(said)
 
 
 def test_the_demo_says_why_its_source_cannot_be_read(evreel, tmp_path):
